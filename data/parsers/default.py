@@ -27,9 +27,9 @@ GLYPHS = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4", "�
 
 _SMALL = "|".join([_TENS.replace(" ", "|"), *reversed(_ONES.split())])
 _SCALE = "|".join(SCALES)
-_SEPARATOR = r"(?:,|\{,\}|,?\\{1,2}[,!;: ] ?|\\thinspace ?|[\u2009\u202f\xa0'_])"
+_SEPARATOR = r"(?:,|\{,\}|,?\\{1,2}[,!;: ] ?|\\thinspace ?|[\u2009\u202f\xa0'_~])"
 _PLAIN = (
-    rf"(?:\d{{1,3}}(?:(?:,\d\d){{0,3}}(?:{_SEPARATOR}\d{{3}})+|(?: \d{{3}})+)(?!\d)|\d++|(?=\.\d))"
+    rf"(?:\d{{1,3}}(?:(?:,\d\d){{0,3}}(?:{_SEPARATOR}\d{{3}})+|(?: \d{{3}})+(?!-))(?!\d)|\d++|(?=\.\d))"
     r"(?:\.\d++)?"
 )
 _TERM = rf"\{{ ?(?:\\?\$)?-?{_PLAIN} ?\}}"
@@ -41,10 +41,10 @@ NUMBER = re.compile(
         (?: \\[dtc]?frac\ ?(?P<top>(?-x:{_TERM})|\d)\ ?(?P<bottom>(?-x:{_TERM})|\d)
           | (?P<glyph>[{"".join(GLYPHS)}])
           | (?<![.\w](?=\.))(?P<plain>(?-x:{_PLAIN}))
-            (?: /(?P<over>(?-x:{_PLAIN})) | e(?P<power>[-+]?\d++)
+            (?: \ ?/\ ?(?P<over>(?-x:{_PLAIN})) | e(?P<power>[-+]?\d++)
               | \ ?(?:\\times|\\cdot|[x×*])\ ?10\^[{{(]?(?P<tens>-?\d++)[}})]? )? ))
       (?P<scale>(?:[$*\ ~]{{0,3}}(?:\\,|\\\ )?(?:\\text\{{\ ?)?(?:{_SCALE})\b){{1,2}})?
-    | \b(?=[zotfsena])(?P<words>(?:{_SMALL}|a(?=\ (?:{_SCALE})))\b
+    | \b(?=[zotfsenah])(?P<words>(?:{_SMALL}|a\ dozen|(?:half\ )?a(?=\ (?:{_SCALE})))\b
         (?:(?:[-\ ]|(?<=red|and|ion)(?:\ and|,)\ |\ point\ )(?:{_SMALL}|{_SCALE})\b){{0,20}}
         (?:\ and\ a\ half|\ half|-(?:{"|".join(PARTS)})s?|\ (?:third|fifth)s?)?\b))""",
     re.ASCII | re.VERBOSE,
@@ -54,13 +54,13 @@ SIGN = re.compile(
     r"(?:(?<![\w)%}\-])(?<![\d)%] )-|(?<=[{=])- |(?<== )- |\bnegative |(?<=is )minus )"
     r"(?:\\?[$€£¥₹]|\\,){0,2}\Z"
 )
-# Digits that count nothing: exponents, subscripts, "co2", "step 3", ordinals.
-LABEL_BEFORE = re.compile(
-    r"(?:[a-z}](?:\^[{(]?-?|_\{?)|[a-z](?<!\bx)(?<!\dx)(?<!rs|is|\\n)(?<!usd|eur|mes|dot|div|rox)"
-    r"|\b(?:step|answer|question|part|option|case|equation) #?(?=\d+[.:)]))\Z"
+# Digits that count nothing: exponents, subscripts, "co2", "step 3". Those glued to "3x", "rs",
+# "\times" and the like do count.
+LABEL = re.compile(
+    r"(?:[a-z}](?:\^[{(]?-?|_\{?)|\b(?:step|question) #?|\n\**answer "
+    r"|[a-z](?<![\d ]x)(?<!rs|is|\\n)(?<!usd|eur|mes|dot|div|rox))\Z"
 )
-LABEL = re.compile(r"\b(?:step|sub-?question|question) #?\Z")
-ORDINAL = re.compile(r"(?:st|nd|rd|th)\b")
+ORDINAL = re.compile(r"(?:st|nd|rd|th)\b(?! (?:place|position)|[.\"*}]|\Z)")
 
 
 def _decimal(literal: str) -> Fraction:
@@ -69,6 +69,10 @@ def _decimal(literal: str) -> Fraction:
 
 
 def _spelled(phrase: str) -> Fraction:
+    if phrase == "a dozen":  # but "7 dozen" stays 7: such questions ask for dozens
+        return Fraction(12)
+    if phrase.startswith("half "):
+        return _spelled(phrase[5:]) / 2
     phrase, _, decimals = phrase.partition(" point ")
     total, group, place = Fraction(0), Fraction(0), Fraction(1)
     for word in re.findall("[a-z]+", phrase.replace("and a half", "plushalf")):
@@ -142,22 +146,37 @@ ARITHMETIC = re.compile(
     r"|(?:%| [a-z]+)? (?:plus|minus|times|(?:divided|multiplied) by) \Z|\(\Z"
 )
 EQUALS = re.compile(r"(?:[=≈]|\\approx|\bequals?(?: to)?) *\Z")
-YIELDS = re.compile(r"[ )]*(?:[a-z]+ ?)?(?:,? ?which |, )?(?:is|gives(?: us)?|makes|or) \Z")
-ALGEBRA = re.compile(r"[xyn]\b|\s*(?:\\pi|π|\\sqrt|√|\^\{?[-\d]|[²³])|\.\d")
-RADICAL = re.compile(r"(?:\\sqrt|√|\b[xyn] ?[-+*/])[ (]*\Z")
+YIELDS = re.compile(
+    r"[ )]*(?:[a-z]+ ?)?(?:,? ?which |, )?(?:is|gives(?: us)?|makes|to get|or)(?: a total of)? \Z"
+)
+ALGEBRA = re.compile(r"[xyn]\b| ?(?:\\pi|π|\\sqrt|√|\^\{?[-\d]|[²³]|[-+*] ?[xyn]\b(?!-))|[.,]\d")
+RADICAL = re.compile(r"(?:\\sqrt|√|(?<![\w'/])(?:[xyn] ?[-+*/]|[b-z] [-+]))[ (]*\Z")
 SENTENCE_END = re.compile(r"\n|[.!?。](?<!\bmr\.)(?<!\bmrs\.)(?<!\b[md][sr]\.)[*\"')]*(?:\s|\Z)")
 _HEDGE = r"(?:(?:about|approximately|roughly|around|exactly|only|just|still|now|indeed|also) )?"
 STATED = re.compile(
-    r"(?:\b(?:is|are|was|were|be|been|(?:total|sum|profit|average|maximum|minimum) of"
-    rf"|(?:comes?|came|amounts?|up|down|rounds?|rounded) (?:out )?to|leaving|leaves)|:) {_HEDGE}\Z"
+    r"(?:\b(?:is|are|was|were|be|been|(?:total|profit|average|maximum|minimum|answer|result) of"
+    rf"|(?:comes?|came|amounts?|up|down|total) (?:out )?to|left with|leav(?:ing|es)(?: \w+ with)?"
+    rf"|giv(?:es|ing)(?: us)?|we get|yields)|:) {_HEDGE}\Z"
 )
-HAS = re.compile(r"\b(?:ha[sd]|have|needs?|takes?|gets?|buys?|makes?|costs?|pays?) \Z")
+HAS = re.compile(
+    r"\b(?:ha[sd]|have|(?:need|take|get|buy|make|cost|pay|earn|spend)s?|so|therefore|thus),? \Z"
+)
 CONDITION = re.compile(
     r"\b(?:in|after|over|within|during|across|among|between|per|every|each|all|the|these|those|his"
-    r"|their|its|of|from|than|on|at|an?|for|with|into|first|last|next|past|remaining|other) \Z"
+    r"|their|its|of|from|than|on|at|an?|for|with|into|first|last|next|past|remaining|other"
+    r"|\w{3,}ing) \Z"
 )
+PURPOSE = re.compile(
+    r"(?<!need )(?<!needs )(?<!has )(?<!have )(?<!had )(?<!able )(?<!going )"
+    r"\bto (?!be |about |approx)\w+ (?:an? \w+ of )?\Z"
+)
+OPERATION = re.compile(r"\b(?:add|subtract|multipl|divid)")
 DENIED = re.compile(r"(?:\bnot|n't|\binstead of|\brather than|\\neq?|≠) \Z")
 SUBORDINATE = re.compile(r"\b(?:if|since|because|when|after|given|assuming|although|while|as)\b")
+CONSEQUENCE = re.compile(
+    r"\b(?:so|therefore|thus|hence|meaning|which means|leaving|(?<=, )giving|(?:which|this|that) gives"
+    r"|for a total|bringing|resulting in|round(?:s|ed|ing)?)\b"
+)
 MAIN_CLAUSE = re.compile(r", |\b(?:then|so)\b")
 
 
@@ -181,9 +200,7 @@ def _numbers(text: str, start: int, end: int) -> list[Quantity]:
     for match in NUMBER.finditer(text, start, end):
         left, right = match.span()
         near = max(left - 14, 0)
-        if LABEL_BEFORE.search(text, near, left + 0) or LABEL.search(text, near, left):
-            continue
-        if ORDINAL.match(text, right):
+        if LABEL.search(text, near, left) or ORDINAL.match(text, right):
             continue
         value = _value(match)
         if sign := SIGN.search(text, max(near, previous), left):
@@ -202,21 +219,21 @@ def _quantities(text: str, start: int, end: int) -> list[Quantity]:
     """Fold each calculation into its result. We never do the arithmetic for the model."""
     found: list[Quantity] = []
     last_equals = text.rfind("=", start, end)
-    side: Quantity | None = None  # the last side of the current equation that is one number
+    side: Quantity | None = None  # the last side of this equation that is a single number
     pending = False  # inside an expression that has no result yet
     for number in _numbers(text, start, end):
-        gap = number.before[-60:]
+        gap, head = number.before[-60:], found[-1] if found else None
         equals = bool(EQUALS.search(gap))
         share = gap in ("% of ", " of ") and number.start < last_equals
-        if found and not equals and (share or ARITHMETIC.match(number.before)):
-            if not pending and found[-1].computed:
-                found[-1] = side or found[-1]._replace(value=None)
-            elif not pending:
-                found[-1] = found[-1]._replace(value=None)
+        continues = equals and (pending or len(gap) < 16) and not MAIN_CLAUSE.search(gap)
+        if head and not equals and (share or ARITHMETIC.match(number.before)):
+            if not pending:
+                found[-1] = side or head._replace(value=None)
             pending = True
-        elif found and (equals and (pending or len(gap) < 16) or pending and YIELDS.match(gap)):
-            head = found[-1]
-            side = head if head.value is not None else None
+        elif head and (
+            continues or pending and YIELDS.match(gap) or _as_percent(text, head, number)
+        ):
+            side = head if head.value is not None and not head.computed else None
             found[-1] = number._replace(start=head.start, before=head.before, computed=True)
             pending = False
         else:
@@ -225,37 +242,61 @@ def _quantities(text: str, start: int, end: int) -> list[Quantity]:
     return found
 
 
+def _as_percent(text: str, share: Quantity, number: Quantity) -> bool:
+    """Whether `number` is the second half of "0.25, or 25%"."""
+    if not text.startswith(("%", "\\%"), number.span[1]) or not (share.value and number.value):
+        return False
+    return share.value < 1 and abs(share.value * 100 - number.value) <= Fraction(1, 2)
+
+
 def _last_computed(text: str, start: int, end: int) -> Fraction | None:
     at = text.rfind("=", max(start, end - 400), end)
     numbers = _numbers(text, at + 1, min(end, at + 40)) if at >= 0 else []
     return numbers[0].value if numbers else None
 
 
+def _weight(text: str, quantity: Quantity, worked_out: Fraction | None) -> float | None:
+    """How much a quantity looks like a result by itself; None if it cannot be one."""
+    tail, (left, right) = quantity.before[-32:], quantity.span
+    stated = STATED.search(tail)
+    echoed = worked_out is not None and quantity.value == worked_out
+    if DENIED.search(tail):
+        return None
+    if quantity.spelled and not (stated or echoed or HAS.search(tail)):
+        return None  # "one of them", "the two girls"
+    bold = "**" in text[max(left - 5, 0) : left] or text.startswith("**", right)
+    weight = 4 * bold + 3 * echoed - 2 * quantity.spelled - 2 * (quantity.value is None)
+    weight -= 2 * text.startswith("-", right)  # "a 5-day week"
+    if quantity.computed:
+        return weight + 4.5
+    if PURPOSE.search(tail):
+        return weight - 2
+    return weight + (1.5 if stated else -2 if CONDITION.search(tail) else 0)
+
+
 def _result(text: str, found: list[Quantity], worked_out: Fraction | None) -> Quantity | None:
     """The quantity that a sentence asserts, as against the conditions that it restates."""
-    best, best_score, aside, subordinate = None, -6.0, False, False
-    for place, quantity in enumerate(found):
-        before, (left, right) = quantity.before, quantity.span
+    best, best_weight, aside, subordinate = None, -99.0, False, False
+    working = bool(found and OPERATION.search(found[0].before))
+    for quantity in found:
+        before = quantity.before
         if "(" in before or ")" in before:
             aside = before.rfind("(") > before.rfind(")")
+        calculation = text[quantity.start : quantity.span[0]]
+        aside = aside and calculation.count(")") <= calculation.count("(")
         clauses = MAIN_CLAUSE.split(before)
         subordinate = bool(SUBORDINATE.search(clauses[-1])) or (subordinate and len(clauses) == 1)
-        tail = before[-32:]
-        stated, echoed = bool(STATED.search(tail)), quantity.value == worked_out
-        if DENIED.search(tail) or quantity.spelled and not (stated or echoed or HAS.search(tail)):
+        if not aside and (CONSEQUENCE.search(before) or working and " to get " in before):
+            best_weight -= 5.5  # what came before "so" was only a premise
+        weight = _weight(text, quantity, worked_out)
+        if weight is None:
             continue
-        bold = "**" in text[max(left - 5, 0) : left] or text.startswith("**", right)
-        score = 4.0 * bold + 3 * (echoed and worked_out is not None) - 2 * quantity.spelled
-        score -= 4 * (aside and not quantity.computed) + 2 * subordinate
-        score -= 2 * (quantity.value is None) + 2 * text.startswith("-", right)
-        if quantity.computed:
-            score += 4.5 + place / len(found)  # the last calculation builds on the others
-        elif stated:
-            score += 1.5 + place / len(found) / 4
-        elif CONDITION.search(tail):
-            score -= 2
-        if score > best_score:
-            best, best_score = quantity, score
+        weight -= 4 * aside + 2 * subordinate
+        subject = quantity is found[0] and len(before.split()) < 2
+        weight -= 0.5 * (subject or before.endswith(" by "))
+        # A result comes before its conditions, but a later calculation builds on an earlier one.
+        if weight > best_weight or weight == best_weight and weight >= 1.5:
+            best, best_weight = quantity, weight
     return best
 
 
@@ -273,45 +314,61 @@ REFUSAL = re.compile(
     r"|(?:not|n't)(?: \w+)? (?:enough|sufficient) (?:info|data|detail)|insufficient (?:info|data)"
     r"|(?:more|additional|missing) information|i do(?: not|n't) know|i'm not sure|no solution"
     r"|please (?:provide|clarify|specify)|undetermined|unanswerable|unsolvable|indeterminate"
-    r"|information is missing|(?:not|n't|never) (?:say|tell|told|state|specif|mention)\w* (?:us )?how"
+    r"|information (?:is missing|given is not)|answer depends|won't be able"
+    r"|(?:answer(?: is|:|>)|\{)[\s*]{0,4}(?:unknown|n/a|none|not possible|not (?:provided|given))"
+    r"|(?:not|n't|never) (?:say|tell|told|state|specif|mention)\w* (?:us )?how"
 )
 AFTERWORD = re.compile(
-    r"[\s*#(>-]*(?:(?:to|let's|let me|let us|we can|as a|quick) )?(?:double[- ]?)?"
-    r"(?:check|verif|confirm|note\b|explanation|let me know|hope|i hope|this (?:checks|matches))"
+    r"[\s*#(>-]{0,12}(?:(?:to|let's|let me|let us|we can|as a|quick|sanity|now|i will),? ){0,2}"
+    r"(?:double[- ]?)?(?:check(?:ing)?\b|verif|confirm|note:|explanation|know if|hope|i hope"
+    r"|this (?:checks|matches|is because))"
 )
-CONCLUSION = re.compile(r"[\s*]*(?:therefore|thus|hence|so|in total|in conclusion|altogether)\b")
-LIST_NUMBER = re.compile(r"[\s#*]*\d{1,2}[.)]\**\s+(?=\S)")
-HAS_NUMBER = re.compile(r"\d")
+CONCLUSION = re.compile(
+    r"[\s*]{0,9}(?:therefore|thus|hence|so|in (?:total|all|conclusion)|altogether)\b"
+)
+LIST_NUMBER = re.compile(r"[ #*]{0,9}\d{1,2}[.):]\** {1,4}(?=[a-z*])")
+UNANSWERED = re.compile(r"(?:answer(?: is|:)|####|\\boxed\{ ?\}|<answer>\s*</answer>)[\s:.*$]*\Z")
+DIGIT = re.compile(r"\d")
 
 
 def _sentences(text: str, start: int, end: int) -> list[Span]:
     ends = [match.end() for match in SENTENCE_END.finditer(text, start, end)]
-    return [(a, b) for a, b in zip([start, *ends], [*ends, end], strict=True) if a < b]
+    return [(a, b) for a, b in zip([start, *ends], [*ends, end], strict=True) if text[a:b].strip()]
+
+
+def _solution_length(text: str, sentences: list[Span]) -> int:
+    """How many sentences precede a closing check or note, which works with other numbers."""
+    for i in range(len(sentences) - 1, 0, -1):
+        if CONCLUSION.match(text, *sentences[i]):
+            break
+        if AFTERWORD.match(text, *sentences[i]):
+            solved = DIGIT.search(text, sentences[0][0], sentences[i][0])
+            if solved and not RETRACTION.search(text, sentences[i][0], sentences[-1][1]):
+                return i
+            break
+    return len(sentences)
 
 
 def _closing(text: str, start: int, end: int, cut: bool) -> Result:
     sentences = _sentences(text, start, end)
-    # A check or a note after the conclusion works with other numbers.
-    for i in range(len(sentences) - 1, 0, -1):
-        if AFTERWORD.match(text, *sentences[i]) and HAS_NUMBER.search(text, start, sentences[i][0]):
-            if not RETRACTION.search(text, sentences[i][0], end) and not any(
-                CONCLUSION.match(text, *later) for later in sentences[i:]
-            ):
-                cut = cut and not any(CONCLUSION.match(text, *s) for s in sentences[:i][-2:])
-                del sentences[i:]
-            break
-    if cut:
+    length = _solution_length(text, sentences)
+    if cut and not (length < len(sentences) and CONCLUSION.match(text, *sentences[length - 1])):
         return None, "truncated", None
-    for left, right in reversed(sentences):
-        if item := LIST_NUMBER.match(text, left, end):
+    for left, right in reversed(sentences[:length]):
+        if (item := LIST_NUMBER.match(text, left, end)) and text[left - 1 : left] in "\n":
             left = min(item.end(), right)
         found = [] if "?" in text[right - 2 : right] else _quantities(text, left, right)
-        worked_out = _last_computed(text, start, left) if found else None
         if len(found) == 1 and not found[0].before.strip() and right - found[0].span[1] < 3:
-            found[0] = found[0]._replace(spelled=False)
+            found[0] = found[0]._replace(spelled=False)  # the whole reply is "Twelve."
+        worked_out = _last_computed(text, start, left) if found else None
         if best := _result(text, found, worked_out):
+            # After a refusal, a number is an answer only if it was worked out or concluded.
             firm = best.computed or worked_out is not None or CONCLUSION.match(text, left)
-            if REFUSAL.search(text, best.span[0] if firm else start, sentences[-1][1]):
+            if REFUSAL.search(text, best.span[0] if firm else start, sentences[length - 1][1]):
+                break
+            if UNANSWERED.search(text, max(start, end - 30), end) and not CONCLUSION.match(
+                text, left
+            ):
                 break
             return _report(best, "closing-equation" if best.computed else "closing-sentence")
     return None, "refusal" if REFUSAL.search(text, start, end) else "no-answer", None
@@ -320,7 +377,7 @@ def _closing(text: str, start: int, end: int, cut: bool) -> Result:
 # --- Explicit markers ----------------------------------------------------------------------------
 
 MARKER = re.compile(
-    r"\\(?:boxed|fbox) ?\{?|####+|\na:(?=[^\n]*\s*\Z)"
+    r"\\(?:boxed|fbox) ?\{?|####+|\na:(?=[^\n]*+\s*+\Z)"
     r"|(?:answer|final result|correct (?:result|total))(?:[ *_}]*(?:[:=：]|\n|- )"
     r"|(?: (?:to|for) [^\n.:=\d]{1,60}?)?\** (?:is|(?:would|will|should|must) be)\b)|答案[是为：:]"
 )
@@ -333,11 +390,17 @@ FILLER = re.compile(
     r"(?:[ :,=≈*(\['<]|\\approx|\b(?:[a-z] ?=|about|approximately|roughly|around|exactly|actually"
     r"|therefore|thus|then|just|simply|still|indeed|also|again|now|clearly|equal to|usd|rs\.?))*"
 )
+ALTERNATIVE = re.compile(r"[ %,]*(?:or|to|and) |, ?")
+COUNTERFACTUAL = re.compile(r"\b(?:if|without|had|otherwise)\b[^.\n]*answer would be\Z")
 RETRACTION = re.compile(
     r"\b(?:oops|correction|i (?:forgot|missed|left out|misread|overlooked|miscalc|made an? [me])"
     r"|my (?:mistake|error|bad)|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not (?:right|corr))"
     r"|(?:wait|hmm+|actually)[,.!]* (?:no\b|that (?:counts|ignores|misses|forgets)|it should)"
-    r"|scratch that|(?:can't|cannot) be right)|(?:\n|[.!] )(?:no|actually),"
+    r"|no,? wait|scratch that|(?:can't|cannot) be right)|(?:\n|[.!] )no,"
+)
+DOUBT = re.compile(r"(?:\n|[.!] |but )(?:wait|hmm+|actually|hold on|on second thought)\b[,.!:]")
+CONFIRMATION = re.compile(
+    r"check|verif|confirm|match|consistent|\byes\b|(?:is|'s) (?:right|correct)"
 )
 OPERATOR_AHEAD = re.compile(rf"[^\n=]{{0,20}}(?:{_OPERATOR}|=|\bor)[ $\\(]*\Z")
 
@@ -352,12 +415,13 @@ def _group_end(text: str, start: int, end: int) -> int:
     return -1
 
 
-def _finished(text: str, quantity: Quantity, end: int) -> bool:
-    """Whether a text that stops at `end` shows that nothing was to be added to the number."""
-    tail = text[quantity.span[1] : end]
+def _finished(tail: str) -> bool:
+    """Whether the text between a number and the cut shows that the number was complete."""
     word = tail.strip(" -")
     grows = any(longer.startswith(word) for longer in (*SCALES, *WORDS, "and", "point", "or"))
-    return not (grows or re.fullmatch(r"[,{}\\! ]*\d*", tail) or OPERATOR_AHEAD.match(tail))
+    return not (grows or word in (",", "{", "{,", "{,}", "\\", "\\,", ",\\", ",\\!")) and not (
+        OPERATOR_AHEAD.match(tail.replace("**", ""))
+    )
 
 
 def _pick(text: str, start: int, end: int, prose: bool) -> Quantity | None:
@@ -365,7 +429,7 @@ def _pick(text: str, start: int, end: int, prose: bool) -> Quantity | None:
     found = _quantities(text, start, end)
     if found and FILLER.fullmatch(found[0].before):
         first = found[0]
-        if len(found) > 1 and found[1].before.strip(" ,%") in ("or", "to", "and"):
+        if len(found) > 1 and ALTERNATIVE.fullmatch(found[1].before) and not found[1].computed:
             other = found[1].value
             if not (other and first.value) or abs(other / first.value - 1) > 0.01:
                 return first._replace(value=None)
@@ -376,62 +440,82 @@ def _pick(text: str, start: int, end: int, prose: bool) -> Quantity | None:
     return None
 
 
-def _marker(text: str, marker: re.Match[str], limit: int, end: int, cut: bool) -> Result | None:
-    """Read one marker, up to the next at `limit`. None means that it marks no answer after all."""
-    name, start = marker[0], marker.end()
-    if name[0] == "\\" and name[-1] == "{":
-        close = _group_end(text, start, limit)
-        if close < 0 and cut:
-            return None
-        boxed = _pick(text, start, close if close >= 0 else limit, prose=True)
-        return boxed and _report(boxed, "boxed")
-    if NOT_ASSERTED.search(text, max(marker.start() - 30, 0), marker.start()):
+def _is_bare(quantity: Quantity) -> bool:
+    return not quantity.computed and bool(FILLER.fullmatch(quantity.before))
+
+
+def _boxed(text: str, marker: re.Match[str], limit: int, cut: bool) -> Result | None:
+    close = _group_end(text, marker.end(), limit)
+    if (
+        close < 0
+        and cut
+        or DENIED.search(_words(text[max(marker.start() - 20, 0) : marker.start()]))
+    ):
         return None
+    quantity = _pick(text, marker.end(), close if close >= 0 else limit, prose=True)
+    return quantity and _report(quantity, "boxed")
+
+
+def _labelled(text: str, marker: re.Match[str], limit: int, cut: bool) -> Result | None:
+    """Read the sentence after a marker. None means that it marks no answer after all."""
+    name, lead = marker[0], text[max(marker.start() - 30, 0) : marker.start()]
     rule = {"#": "hash-marker", "\\": "boxed"}.get(name[0], "answer-label")
     rule = "answer-phrase" if name.endswith((" is", " be")) else rule
-    start = min((PADDING.match(text, start) or marker).end(), limit)
-    if LIST_NUMBER.match(text, start, limit) and re.compile(r"\S+ +[a-z*]").match(text, start):
-        if rule == "hash-marker" and text[marker.start() - 1 : marker.start()] in "\n":
-            return None  # a numbered Markdown heading
-        if "\n" in text[marker.start() : start]:
-            return None  # the first item of a list
+    start = (PADDING.match(text, marker.end(), limit) or marker).end()
+    padding = text[marker.start() : start]
+    heading = rule == "hash-marker" or "\n" in padding
+    if NOT_ASSERTED.search(lead) or heading and LIST_NUMBER.match(text, start, limit):
+        return None
+    if COUNTERFACTUAL.search(text, max(marker.start() - 100, 0), marker.end()):
+        return None
     stop = SENTENCE_END.search(text, start, limit)
     right = stop.end() if stop else limit
-    if "?" in text[right - 2 : right]:
+    quantity = _pick(text, start, right, prose=rule == "answer-label" or ":" in padding)
+    if quantity is None or "?" in text[right - 2 : right]:
         return None
-    quantity = _pick(text, start, right, prose=rule == "answer-label" or ":" in text[marker.end() :start])
-    if quantity is None:
+    bare, rest = _is_bare(quantity), text[right:limit]
+    if not bare and REFUSAL.search(text, start, right):
         return None
-    bare = not quantity.computed and quantity.value is not None and FILLER.fullmatch(quantity.before)
-    if cut and right == end and not (stop and "=" not in text[right:end] and (bare or quantity.computed or True)):
-        if not bare or not _finished(text, quantity, end):
-            return None
-    if not bare and rule != "answer-phrase" and "final" not in text[max(marker.start() - 6, 0) : start]:
+    if cut and not stop and limit == len(text):
+        whole = bare and quantity.value is not None and _finished(text[quantity.span[1] :])
+        return _report(quantity, rule) if whole else None
+    if not bare and (rule != "answer-phrase" or heading) and not AFTERWORD.match(rest):
         # "Answer:" may open the whole solution, whose first number is only a step.
-        rest = text[right:limit]
-        if (cut or HAS_NUMBER.search(rest)) and not AFTERWORD.match(rest):
+        final = lead.endswith("final ") and "=" not in rest
+        if not final and (cut or DIGIT.search(rest)):
             return None
     return _report(quantity, rule)
 
 
+def _revised(text: str, marked: Result, start: int, end: int, cut: bool) -> Result:
+    """A marked answer stands unless what follows it takes it back."""
+    if retraction := RETRACTION.search(text, start, end):
+        answer, _, span = _closing(text, retraction.end(), end, cut)
+        reason = "truncated" if cut else "retracted"
+        return (answer, "correction", span) if answer else (None, reason, None)
+    if (doubt := DOUBT.search(text, start, end)) and not CONFIRMATION.search(text, start, end):
+        if cut and DIGIT.search(text, doubt.end(), end):
+            return None, "truncated", None
+        answer, _, span = _closing(text, doubt.end(), end, cut)
+        if answer not in (None, marked[0]):
+            return answer, "correction", span
+    return marked
+
+
 def _marked(text: str, start: int, end: int, cut: bool) -> Result | None:
-    """The last marked answer, unless the model took it back."""
+    """The last marked answer. Each marker is read only up to the next, which keeps time linear."""
     limit = end
     for marker in reversed(list(MARKER.finditer(text, start, end))):
-        if result := _marker(text, marker, limit, end, cut):
-            if not (retraction := RETRACTION.search(text, marker.end(), end)):
-                return result
-            answer, reason, span = _closing(text, retraction.end(), end, cut)
-            if answer is None:
-                return None, "truncated" if cut else "retracted", None
-            return answer, "correction", span
+        read = _boxed if marker[0].endswith("{") else _labelled
+        if result := read(text, marker, limit, cut):
+            return _revised(text, result, marker.end(), end, cut)
         limit = marker.start()
     return None
 
 
 JSON_FIELD = re.compile(
-    r"""["'](?:final[_ ]?)?answer["']\s*:\s*"""
-    r"""(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|((?:[^\n,}"']|,(?=\d))*)(?=[\n}]|,\D))"""
+    r"""["'](?:(?:final[_ ]?)?answer|result(?=":\s*"?-?\d))["']\s*+:\s*+"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^'\n]*)'|((?:[^\n,}"']|,(?=\d))*)(?=[\n}]|,\D))"""
 )
 ANSWER_TAG = re.compile(r"<(?:final_)?answer>")
 
@@ -448,21 +532,23 @@ def _field(text: str, start: int, end: int, rule: str) -> Result | None:
     return answer, rule, span
 
 
-def _read(text: str, start: int, end: int, cut: bool) -> Result:
+def _fields(text: str, start: int, end: int, cut: bool) -> Result | None:
+    """The answer in the last <answer> tag or JSON field, which outranks any prose around it."""
     if tags := list(ANSWER_TAG.finditer(text, start, end)):
         close = text.find("</", tags[-1].end(), end)
         if close >= 0 or not cut:
-            left, right = tags[-1].end(), close if close >= 0 else end
-            inside = text[left:right]
-            left, right = right - len(inside.lstrip()), left + len(inside.rstrip())
-            if result := _field(text, left, right, "answer-tag"):
+            result = _field(text, tags[-1].end(), close if close >= 0 else end, "answer-tag")
+            if result:
                 return result
-    if ('answer"' in text or "answer'" in text) and (
-        fields := list(JSON_FIELD.finditer(text, start, end))
-    ):
-        left, right = fields[-1].span(fields[-1].lastindex or 0)
-        return _field(text, left, right, "json") or (None, "no-answer", None)
-    return _marked(text, start, end, cut) or _closing(text, start, end, cut)
+    if fields := list(JSON_FIELD.finditer(text, start, end)):
+        field = ([f for f in fields if "answer" in f[0][:15]] or fields)[-1]
+        result = _field(text, *field.span(field.lastindex or 0), "json")
+        if result and result[0]:
+            return result
+        after = _closing(text, field.end(), end, cut)  # a formula, worked out below the JSON
+        explained = after[0] and "}" in text[field.end() : (after[2] or (0, 0))[0]]
+        return after if explained else result or (None, "no-answer", None)
+    return None
 
 
 # --- Which part of the text is the reply ---------------------------------------------------------
@@ -472,39 +558,71 @@ LOOKALIKES = str.maketrans("０１２３４５６７８９．−–－﹣‐‑�
 NOISE = re.compile(r"<<[^<>\n]*>>|\\u[0-9a-f]{4}")  # calculator notes and JSON escapes
 END_OF_TURN = re.compile(r"<\|(?:endoftext|im_end|eot_id|end|end_of_text)\|>|</s>|<end_of_turn>")
 THINKING = re.compile(r"<(/?)think(?:ing)?>")
-SUB_QUESTION = re.compile(r"\n[ *#]*(?:sub-?question ?\d*|question \d+\.\d+)\**:")
-NEW_QUESTION = re.compile(
-    r"\n[ *#\[]*(?:(?:new|next|another) )?"
-    r"(?:q|question|problem|exercise|example|user|human|instruction)(?: ?#?\d+)?\**(?:[:\]]|\n)"
-    r"|<\|im_start\|>|\. (?:q|question):"
+SUB_QUESTION = re.compile(
+    r"\n[ *#]*+(?:(?:sub-?question ?\d*|question \d+\.\d+)\**:|q(?:uestion )?\d+\**:\** (?:how|what))"
 )
+NEW_QUESTION = re.compile(
+    r"\n[ *#\[]*+(?:(?:new|next|another) )?(?:q|question|problem|exercise|user|human|instruction)"
+    r"(?: ?#?\d+)?\**[:\]\n]|\nq\. |<\|im_start\|>|\. (?:q|question):"
+    # With no label: a new paragraph that gives numbers and then asks about them.
+    r"|\n(?=\n(?!wait|but|hmm|now|next|step|sub|so\b|let|first|then|q)(?=[a-z][^\n\d=]{0,99}+\d)"
+    r"[^\n=?]{1,400}[.,] (?:how|what) [^\n=?]{1,200}+\?)"
+)
+NUMBERED_PARTS = re.compile(r"q(?:uestion )?1\**:\** (?:how|what)")
 
 
-def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | None]:
-    """Return the canonical answer or None, the rule or the reason, and the answer's span."""
-    text = (text if text.isascii() else text.translate(LOOKALIKES)).lower()
-    if "<<" in text or "\\u" in text:
-        text = NOISE.sub(lambda m: ("-" * (m[0] == "\\u2212")).rjust(len(m[0])), text)
-    start, end, cut = 0, len(text), finish == "length"
-    if turn := END_OF_TURN.search(text):
-        end, cut = turn.start(), False
-    for tag in THINKING.finditer(text, 0, end):
+def _read(text: str, start: int, end: int, cut: bool) -> Result:
+    """Read the reply to one question."""
+    for tag in THINKING.finditer(text, start, end):
         start = tag.end() if tag[1] else -1
     if start < 0:
         return None, "unclosed-thinking", None
     if not text[start:end].strip():
         return None, "empty", None
-    for question in NEW_QUESTION.finditer(text, start, end):
-        result = _read(text, _last_part(text, start, question.start()), question.start() + 1, False)
-        if result[0] is not None and (
-            result[1] != "closing-sentence"
-            or "=" in text[start : question.start()]
-        ):
-            return result
+    for part in SUB_QUESTION.finditer(text, start, end):
+        start = part.start()  # the answers to earlier sub-questions are only steps
+    marked = _fields(text, start, end, cut) or _marked(text, start, end, cut)
+    return marked or _closing(text, start, end, cut)
+
+
+def _normalised(text: str) -> str:
+    text = (text if text.isascii() else text.translate(LOOKALIKES)).lower()
+    if "<<" in text or "\\u" in text:
+        text = NOISE.sub(lambda noise: ("-" * (noise[0] == "\\u2212")).rjust(len(noise[0])), text)
+    return text
+
+
+def _is_run_on(text: str, rule: str, start: int, question: re.Match[str]) -> bool:
+    """Whether a question is a new one, rather than the model restating the one it was asked."""
+    if rule in ("empty", "no-answer"):
+        return False
+    if not rule.startswith("closing"):
+        return True
+    asked = text[question.end() : question.end() + 300].lstrip().partition("\n")[0]
+    worked = "=" in text[start : question.start()]
+    return question[0] != "\n" and (worked or bool(DIGIT.search(asked)))
+
+
+def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | None]:
+    """Return the canonical answer or None, the rule or the reason, and the answer's span."""
+    text, start, cut = _normalised(text), 0, finish == "length"
+    if turn := END_OF_TURN.search(text):
+        text, cut = text[: turn.start()], False
+    tag = THINKING.search(text)
+    if tag and (tag[1] or not text[: tag.start()].strip()):
+        start = text.find("</think", tag.start())  # a question quoted in thinking is no run-on
+        if start < 0:
+            return None, "unclosed-thinking", None
+    earlier: Result = (None, "no-answer", None)
+    chain = NUMBERED_PARTS.search(text, start)
+    for question in NEW_QUESTION.finditer(text, start):
+        if chain and SUB_QUESTION.match(text, question.start()):
+            continue
+        earlier = _read(text, start, question.start() + 1, False)
+        if earlier[1] == "unclosed-thinking":
+            break
+        if _is_run_on(text, earlier[1], start, question):
+            return earlier
         start = question.start() + 1
-    return _read(text, _last_part(text, start, end), end, cut)
-
-
-def _last_part(text: str, start: int, end: int) -> int:
-    """In a chain of sub-questions, only the last one's answer is the final answer."""
-    return max((part.start() for part in SUB_QUESTION.finditer(text, start, end)), default=start)
+    result = _read(text, start, len(text), cut)
+    return earlier if result[1] == "no-answer" and earlier[0] else result

@@ -1,0 +1,15 @@
+"""The common rule, kept for comparison: the last number in the text, even if it was cut off."""
+
+import re
+
+NUMBER = re.compile(r"(-?)(?=\.?[0-9])([0-9]*(?:,[0-9]{3}(?![0-9]))*)(?:\.([0-9]+))?")
+
+
+def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | None]:
+    """Return the canonical answer or None, the rule or the reason, and the answer's span."""
+    numbers = list(NUMBER.finditer(text))
+    if not numbers:
+        return None, "no-answer", None
+    sign, whole, decimals = numbers[-1].groups("")
+    digits = f"{whole.replace(',', '').lstrip('0') or '0'}.{decimals.rstrip('0')}".rstrip(".")
+    return digits if digits == "0" else sign + digits, "last-number", numbers[-1].span()
