@@ -82,7 +82,8 @@ def measure(name: str, parse: Parser, rows: list[dict[str, Any]], default: Parse
         f"mean {statistics.mean(micros):.0f} µs, "
         f"p99 {sorted(micros)[len(micros) * 99 // 100]:.0f} µs\n"
         f"  a number in {sum(answer is not None for answer in answers)}; "
-        f"same as the source {agreement(answers, sources)}, as default {agreement(answers, defaults)}"
+        f"same as the source {agreement(answers, sources)}, "
+        f"as default {agreement(answers, defaults)}"
         f"\n  {dict(Counter(result[1] for result in results).most_common())}"
     )
 
@@ -107,7 +108,8 @@ def growth(name: str, parse: Parser) -> None:
             costs.append((large / SIZES[1] * 1e6, opening + unit))
     factor = SIZES[1] // SIZES[0]
     print(
-        f"  {len(ADVERSARIAL)} adversarial texts made {factor}x longer ({factor**2}x if quadratic): "
+        f"  {len(ADVERSARIAL)} adversarial texts made {factor}x longer "
+        f"({factor**2}x if quadratic): "
         f"median {statistics.median(ratio for ratio, _ in ratios):.1f}x, "
         f"worst {max(ratios)[0]:.1f}x on {max(ratios)[1]!r}; "
         f"at most {max(costs)[0]:.1f} µs a character, on {max(costs)[1]!r}"

@@ -23,15 +23,14 @@ WORDS = {w: n for n, w in enumerate(_ONES.split())}
 WORDS |= {w: 10 * n for n, w in enumerate(_TENS.split(), 2)}
 SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "eighth": 8, "tenth": 10}
+SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9}  # only on money: "5m" is a length
 GLYPHS = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4", "⅕": "1/5", "⅛": "1/8"}
 
 _SMALL = "|".join([_TENS.replace(" ", "|"), *reversed(_ONES.split())])
 _SCALE = "|".join(SCALES)
-_SEPARATOR = r"(?:,|\{,\}|,?\\{1,2}[,!;: ] ?|\\thinspace ?|[\u2009\u202f\xa0'_~])"
-_PLAIN = (
-    rf"(?:\d{{1,3}}(?:(?:,\d\d){{0,3}}(?:{_SEPARATOR}\d{{3}})+|(?: \d{{3}})+(?!-))(?!\d)|\d++|(?=\.\d))"
-    r"(?:\.\d++)?"
-)
+_SEPARATOR = r"(?:,|(?:\\mathord)?\{,\}|,?\\{1,2}[,!;: ] ?|\\thinspace ?|[\u2009\u202f\xa0'_~])"
+_GROUPS = rf"(?:(?:,\d\d){{0,3}}(?:{_SEPARATOR}\d{{3}})+|(?: \d{{3}})+(?!-))(?!\d)"
+_PLAIN = rf"(?:\d{{1,3}}{_GROUPS}|\d++(?:,\d{{3}}(?!\d))*|(?=\.\d))(?:(?:\.|\{{\.\}})\d++)?"
 _TERM = rf"\{{ ?(?:\\?\$)?-?{_PLAIN} ?\}}"
 NUMBER = re.compile(
     rf"""(?:(?=[\d.\\{"".join(GLYPHS)}])(?:
@@ -46,7 +45,8 @@ NUMBER = re.compile(
       (?P<scale>(?:[$*\ ~]{{0,3}}(?:\\,|\\\ )?(?:\\text\{{\ ?)?(?:{_SCALE})\b){{1,2}})?
     | \b(?=[zotfsenah])(?P<words>(?:{_SMALL}|a\ dozen|(?:half\ )?a(?=\ (?:{_SCALE})))\b
         (?:(?:[-\ ]|(?<=red|and|ion)(?:\ and|,)\ |\ point\ )(?:{_SMALL}|{_SCALE})\b){{0,20}}
-        (?:\ and\ a\ half|\ half|-(?:{"|".join(PARTS)})s?|\ (?:third|fifth)s?)?\b))""",
+        (?:\ and\ a\ half|\ half|-(?:{"|".join(PARTS)})s?
+          |\ (?:third|fifth|quarter(?=s?\ of))s?\b(?!\ grade))?\b))""",
     re.ASCII | re.VERBOSE,
 )
 # A minus is a sign only where it touches the number and does not join it to what came before.
@@ -54,12 +54,13 @@ SIGN = re.compile(
     r"(?:(?<![\w)%}\-])(?<![\d)%] )-|(?<=[{=])- |(?<== )- |\bnegative |(?<=is )minus )"
     r"(?:\\?[$€£¥₹]|\\,){0,2}\Z"
 )
-# Digits that count nothing: exponents, subscripts, "co2", "step 3". Those glued to "3x", "rs",
-# "\times" and the like do count.
+# Digits that count nothing: exponents, subscripts, "co2", "step 3", "bus #5". Those glued to
+# "3x", "rs", "\times" and the like do count.
 LABEL = re.compile(
     r"(?:[a-z}](?:\^[{(]?-?|_\{?)|\b(?:step|question) #?|\n\**answer "
-    r"|[a-z](?<![\d ]x)(?<!rs|is|\\n)(?<!usd|eur|mes|dot|div|rox))\Z"
+    r"|[a-z] #|[a-z](?<![\d ]x)(?<!rs|is|\\n)(?<!usd|eur|mes|dot|div|rox))\Z"
 )
+SUFFIX = re.compile(r"[kmb]\b")
 ORDINAL = re.compile(r"(?:st|nd|rd|th)\b(?! (?:place|position)|[.\"*}]|\Z)")
 
 
@@ -164,18 +165,19 @@ HAS = re.compile(
 CONDITION = re.compile(
     r"\b(?:in|after|over|within|during|across|among|between|per|every|each|all|the|these|those|his"
     r"|their|its|of|from|than|on|at|an?|for|with|into|first|last|next|past|remaining|other"
-    r"|\w{3,}ing) \Z"
+    r"|day|week|month|year|grade|round|\w{3,}ing) \Z"
 )
 PURPOSE = re.compile(
     r"(?<!need )(?<!needs )(?<!has )(?<!have )(?<!had )(?<!able )(?<!going )"
     r"\bto (?!be |about |approx)\w+ (?:an? \w+ of )?\Z"
 )
+COMPARISON = re.compile(r"%? (?:\w+ )?(?:more|less|fewer) than")
 OPERATION = re.compile(r"\b(?:add|subtract|multipl|divid)")
 DENIED = re.compile(r"(?:\bnot|n't|\binstead of|\brather than|\\neq?|≠) \Z")
 SUBORDINATE = re.compile(r"\b(?:if|since|because|when|after|given|assuming|although|while|as)\b")
 CONSEQUENCE = re.compile(
-    r"\b(?:so|therefore|thus|hence|meaning|which means|leaving|(?<=, )giving|(?:which|this|that) gives"
-    r"|for a total|bringing|resulting in|round(?:s|ed|ing)?)\b"
+    r"\b(?:so|therefore|thus|hence|meaning|which means|leaving|(?<=, )giving|for a total"
+    r"|(?:which|this|that) gives|bringing|resulting in|round(?:s|ed|ing)?)\b"
 )
 MAIN_CLAUSE = re.compile(r", |\b(?:then|so)\b")
 
@@ -205,8 +207,8 @@ def _numbers(text: str, start: int, end: int) -> list[Quantity]:
         value = _value(match)
         if sign := SIGN.search(text, max(near, previous), left):
             left, value = sign.start(), value and -value
-        elif text.endswith("$", 0, left) and text.startswith("k", right):
-            right, value = right + 1, value and value * 1000
+        if text.endswith("$", 0, match.start()) and SUFFIX.match(text, right):
+            right, value = right + 1, value and value * SUFFIXES[text[right]]
         before = _words(text[max(previous, left - 200) : left])
         if ALGEBRA.match(text, right) or RADICAL.search(before[-12:]):
             value = None
@@ -231,7 +233,7 @@ def _quantities(text: str, start: int, end: int) -> list[Quantity]:
                 found[-1] = side or head._replace(value=None)
             pending = True
         elif head and (
-            continues or pending and YIELDS.match(gap) or _as_percent(text, head, number)
+            continues or (pending and YIELDS.match(gap)) or _as_percent(text, head, number)
         ):
             side = head if head.value is not None and not head.computed else None
             found[-1] = number._replace(start=head.start, before=head.before, computed=True)
@@ -262,14 +264,15 @@ def _weight(text: str, quantity: Quantity, worked_out: Fraction | None) -> float
     echoed = worked_out is not None and quantity.value == worked_out
     if DENIED.search(tail):
         return None
-    if quantity.spelled and not (stated or echoed or HAS.search(tail)):
+    last_word = quantity.value != 1 and text.startswith(".", right) and not CONDITION.search(tail)
+    if quantity.spelled and not (stated or echoed or last_word or HAS.search(tail)):
         return None  # "one of them", "the two girls"
     bold = "**" in text[max(left - 5, 0) : left] or text.startswith("**", right)
     weight = 4 * bold + 3 * echoed - 2 * quantity.spelled - 2 * (quantity.value is None)
     weight -= 2 * text.startswith("-", right)  # "a 5-day week"
     if quantity.computed:
         return weight + 4.5
-    if PURPOSE.search(tail):
+    if PURPOSE.search(tail) or (tail.endswith("which is ") and COMPARISON.match(text, right)):
         return weight - 2
     return weight + (1.5 if stated else -2 if CONDITION.search(tail) else 0)
 
@@ -286,7 +289,7 @@ def _result(text: str, found: list[Quantity], worked_out: Fraction | None) -> Qu
         aside = aside and calculation.count(")") <= calculation.count("(")
         clauses = MAIN_CLAUSE.split(before)
         subordinate = bool(SUBORDINATE.search(clauses[-1])) or (subordinate and len(clauses) == 1)
-        if not aside and (CONSEQUENCE.search(before) or working and " to get " in before):
+        if not aside and (CONSEQUENCE.search(before) or (working and " to get " in before)):
             best_weight -= 5.5  # what came before "so" was only a premise
         weight = _weight(text, quantity, worked_out)
         if weight is None:
@@ -295,7 +298,7 @@ def _result(text: str, found: list[Quantity], worked_out: Fraction | None) -> Qu
         subject = quantity is found[0] and len(before.split()) < 2
         weight -= 0.5 * (subject or before.endswith(" by "))
         # A result comes before its conditions, but a later calculation builds on an earlier one.
-        if weight > best_weight or weight == best_weight and weight >= 1.5:
+        if weight > best_weight or (weight == best_weight and weight >= 1.5):
             best, best_weight = quantity, weight
     return best
 
@@ -315,6 +318,8 @@ REFUSAL = re.compile(
     r"|(?:more|additional|missing) information|i do(?: not|n't) know|i'm not sure|no solution"
     r"|please (?:provide|clarify|specify)|undetermined|unanswerable|unsolvable|indeterminate"
     r"|information (?:is missing|given is not)|answer depends|won't be able"
+    r"|as an ai\b|is no answer|(?:question|problem) (?:is (?:ambiguous|incomplete|unclear)"
+    r"|does(?: not|n't) (?:provide|give))"
     r"|(?:answer(?: is|:|>)|\{)[\s*]{0,4}(?:unknown|n/a|none|not possible|not (?:provided|given))"
     r"|(?:not|n't|never) (?:say|tell|told|state|specif|mention)\w* (?:us )?how"
 )
@@ -382,7 +387,8 @@ MARKER = re.compile(
     r"|(?: (?:to|for) [^\n.:=\d]{1,60}?)?\** (?:is|(?:would|will|should|must) be)\b)|答案[是为：:]"
 )
 NOT_ASSERTED = re.compile(
-    r"\b(?:if|whether|suppose|each|every|per|wrong|incorrect|previous|earlier|thought|example)"
+    r"\b(?:if|whether|suppose|each|every|per|wrong|incorrect|previous|earlier|thought|example"
+    r"|no(?= \Z)|(?:might|may|could) (?:say|think))"
     r"(?: (?:the|that the|a|correct|final|right))* \Z"
 )
 PADDING = re.compile(r"(?:[\s:*_>#`]|\\[][(]|\$\$|\.\.\.)*")
@@ -390,18 +396,21 @@ FILLER = re.compile(
     r"(?:[ :,=≈*(\['<]|\\approx|\b(?:[a-z] ?=|about|approximately|roughly|around|exactly|actually"
     r"|therefore|thus|then|just|simply|still|indeed|also|again|now|clearly|equal to|usd|rs\.?))*"
 )
-ALTERNATIVE = re.compile(r"[ %,]*(?:or|to|and) |, ?")
+# Between two numbers, and after the second: "5 or 6 days" and "5, 6." name no single answer.
+ALTERNATIVE = re.compile(r"[ %,]*(?:or|to) \|(?! decimal)|(?:[ %,]*and |, ?)\|(?! [a-z])")
 COUNTERFACTUAL = re.compile(r"\b(?:if|without|had|otherwise)\b[^.\n]*answer would be\Z")
 RETRACTION = re.compile(
     r"\b(?:oops|correction|i (?:forgot|missed|left out|misread|overlooked|miscalc|made an? [me])"
     r"|my (?:mistake|error|bad)|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not (?:right|corr))"
     r"|(?:wait|hmm+|actually)[,.!]* (?:no\b|that (?:counts|ignores|misses|forgets)|it should)"
-    r"|no,? wait|scratch that|(?:can't|cannot) be right)|(?:\n|[.!] )no,"
+    r"|no,? wait|scratch that|i meant?(?= \$?\d)"
+    r"|is actually(?= \$?\d)|(?:can't|cannot) be right)|(?:\n|[.!,] )no,"
 )
 DOUBT = re.compile(r"(?:\n|[.!] |but )(?:wait|hmm+|actually|hold on|on second thought)\b[,.!:]")
 CONFIRMATION = re.compile(
     r"check|verif|confirm|match|consistent|\byes\b|(?:is|'s) (?:right|correct)"
 )
+EXPLAINS = re.compile(r"check|verif|confirm|expla|because|since|why")
 OPERATOR_AHEAD = re.compile(rf"[^\n=]{{0,20}}(?:{_OPERATOR}|=|\bor)[ $\\(]*\Z")
 
 
@@ -419,9 +428,16 @@ def _finished(tail: str) -> bool:
     """Whether the text between a number and the cut shows that the number was complete."""
     word = tail.strip(" -")
     grows = any(longer.startswith(word) for longer in (*SCALES, *WORDS, "and", "point", "or"))
-    return not (grows or word in (",", "{", "{,", "{,}", "\\", "\\,", ",\\", ",\\!")) and not (
-        OPERATOR_AHEAD.match(tail.replace("**", ""))
-    )
+    open_ended = tail == "." or re.fullmatch(r",?\\?[,!]?\d*|\{,?\}?\d*", word)  # "32." of 32.5
+    return not (grows or open_ended or OPERATOR_AHEAD.match(tail.replace("**", "")))
+
+
+def _is_rival(text: str, first: Quantity, second: Quantity) -> bool:
+    """Whether `second` is offered as another answer, and is not just `first` rounded."""
+    context = f"{second.before}|{text[second.span[1] : second.span[1] + 8]}"
+    if second.computed or not ALTERNATIVE.match(context):
+        return False
+    return not (first.value and second.value) or abs(second.value / first.value - 1) > 0.01
 
 
 def _pick(text: str, start: int, end: int, prose: bool) -> Quantity | None:
@@ -429,10 +445,8 @@ def _pick(text: str, start: int, end: int, prose: bool) -> Quantity | None:
     found = _quantities(text, start, end)
     if found and FILLER.fullmatch(found[0].before):
         first = found[0]
-        if len(found) > 1 and ALTERNATIVE.fullmatch(found[1].before) and not found[1].computed:
-            other = found[1].value
-            if not (other and first.value) or abs(other / first.value - 1) > 0.01:
-                return first._replace(value=None)
+        if len(found) > 1 and _is_rival(text, first, found[1]):
+            return first._replace(value=None)
         later = [q for q in found[1:] if q.computed and "(" not in q.before]
         return later[-1] if later and (first.computed or first.value is None) else first
     if found and (prose or re.match(r" ?(?:that|either) ", found[0].before)):
@@ -446,12 +460,16 @@ def _is_bare(quantity: Quantity) -> bool:
 
 def _boxed(text: str, marker: re.Match[str], limit: int, cut: bool) -> Result | None:
     close = _group_end(text, marker.end(), limit)
-    if (
-        close < 0
-        and cut
-        or DENIED.search(_words(text[max(marker.start() - 20, 0) : marker.start()]))
-    ):
+    if DENIED.search(_words(text[max(marker.start() - 20, 0) : marker.start()])):
         return None
+    if cut and close < 0:
+        return None
+    if (
+        cut
+        and (more := text.find("=", close, limit)) >= 0
+        and not EXPLAINS.search(text, close, more)
+    ):
+        return None, "truncated", None  # some models box every step
     quantity = _pick(text, marker.end(), close if close >= 0 else limit, prose=True)
     return quantity and _report(quantity, "boxed")
 
@@ -464,7 +482,7 @@ def _labelled(text: str, marker: re.Match[str], limit: int, cut: bool) -> Result
     start = (PADDING.match(text, marker.end(), limit) or marker).end()
     padding = text[marker.start() : start]
     heading = rule == "hash-marker" or "\n" in padding
-    if NOT_ASSERTED.search(lead) or heading and LIST_NUMBER.match(text, start, limit):
+    if NOT_ASSERTED.search(lead) or (heading and LIST_NUMBER.match(text, start, limit)):
         return None
     if COUNTERFACTUAL.search(text, max(marker.start() - 100, 0), marker.end()):
         return None
@@ -476,12 +494,12 @@ def _labelled(text: str, marker: re.Match[str], limit: int, cut: bool) -> Result
     bare, rest = _is_bare(quantity), text[right:limit]
     if not bare and REFUSAL.search(text, start, right):
         return None
-    if cut and not stop and limit == len(text):
+    if cut and limit == len(text) and (not stop or text[quantity.span[1] :] == "."):
         whole = bare and quantity.value is not None and _finished(text[quantity.span[1] :])
         return _report(quantity, rule) if whole else None
     if not bare and (rule != "answer-phrase" or heading) and not AFTERWORD.match(rest):
         # "Answer:" may open the whole solution, whose first number is only a step.
-        final = lead.endswith("final ") and "=" not in rest
+        final = lead.endswith("final ") and "=" not in rest and not (cut and rest.strip())
         if not final and (cut or DIGIT.search(rest)):
             return None
     return _report(quantity, rule)
@@ -541,13 +559,15 @@ def _fields(text: str, start: int, end: int, cut: bool) -> Result | None:
             if result:
                 return result
     if fields := list(JSON_FIELD.finditer(text, start, end)):
-        field = ([f for f in fields if "answer" in f[0][:15]] or fields)[-1]
+        field = max(reversed(fields), key=lambda f: ("final" in f[0][:7], "answer" in f[0][:15]))
         result = _field(text, *field.span(field.lastindex or 0), "json")
-        if result and result[0]:
-            return result
-        after = _closing(text, field.end(), end, cut)  # a formula, worked out below the JSON
-        explained = after[0] and "}" in text[field.end() : (after[2] or (0, 0))[0]]
-        return after if explained else result or (None, "no-answer", None)
+        below = text.find("\n}", field.end(), end)
+        if below >= 0 and (later := _marked(text, below, end, cut)) and later[0]:
+            return later
+        if below >= 0 and not (result and result[0]):  # a formula, worked out below the JSON
+            worked = _closing(text, below, end, cut)
+            result = worked if worked[0] else result
+        return result or (None, "no-answer", None)
     return None
 
 
@@ -555,17 +575,23 @@ def _fields(text: str, start: int, end: int, cut: bool) -> Result | None:
 
 # One character for one. "İ" is the only letter that lower() would lengthen.
 LOOKALIKES = str.maketrans("０１２３４５６７８９．−–－﹣‐‑’⁄İ", "0123456789.------'/i")
-NOISE = re.compile(r"<<[^<>\n]*>>|\\u[0-9a-f]{4}")  # calculator notes and JSON escapes
+# Calculator notes, struck-out text and JSON escapes.
+NOISE = re.compile(r"<<[^<>\n]*>>|~~[^~\n]*~~|\\u[0-9a-f]{4}")
+LOOSE_MINUS = re.compile(r"(?:(?<=\bis )|(?<=[:#] ))(?:− |—)(?=\d)")
 END_OF_TURN = re.compile(r"<\|(?:endoftext|im_end|eot_id|end|end_of_text)\|>|</s>|<end_of_turn>")
-THINKING = re.compile(r"<(/?)think(?:ing)?>")
+THOUGHT_END = re.compile(r"</think(?:ing)?>|\[/think\]|<\|end_of_thought\|>")
+THINKING = re.compile(r"<think(?:ing)?>|\[think\]|<\|begin_of_thought\|>|" + THOUGHT_END.pattern)
 SUB_QUESTION = re.compile(
-    r"\n[ *#]*+(?:(?:sub-?question ?\d*|question \d+\.\d+)\**:|q(?:uestion )?\d+\**:\** (?:how|what))"
+    r"\n[ *#]*+(?:(?:sub-?question ?\d*|question \d+\.\d+)\**:"
+    r"|q(?:uestion )?\d+\**:\** (?:how|what))"
 )
 NEW_QUESTION = re.compile(
-    r"\n[ *#\[]*+(?:(?:new|next|another) )?(?:q|question|problem|exercise|user|human|instruction)"
-    r"(?: ?#?\d+)?\**[:\]\n]|\nq\. |<\|im_start\|>|\. (?:q|question):"
-    # With no label: a new paragraph that gives numbers and then asks about them.
-    r"|\n(?=\n(?!wait|but|hmm|now|next|step|sub|so\b|let|first|then|q)(?=[a-z][^\n\d=]{0,99}+\d)"
+    r"\n[ *#\[]*+(?:(?:new|next|another) )?"
+    r"(?:q|question|problem|exercise|example(?= \d)|user|human|instruction)"
+    r"(?: ?#?\d+)?\**[:\]\n]|\nq\. |<\|im_start\|>|q(?<=[.\d] q)(?:uestion)?:"
+    # With no label: a new line that gives numbers and then asks about them.
+    r"|\n(?=(?!answer|wait|but|hmm|now|next|step|sub|so\b|let|first|then|q)"
+    r"(?=[a-z][^\n\d=]{0,99}+\d)"
     r"[^\n=?]{1,400}[.,] (?:how|what) [^\n=?]{1,200}+\?)"
 )
 NUMBERED_PARTS = re.compile(r"q(?:uestion )?1\**:\** (?:how|what)")
@@ -574,7 +600,7 @@ NUMBERED_PARTS = re.compile(r"q(?:uestion )?1\**:\** (?:how|what)")
 def _read(text: str, start: int, end: int, cut: bool) -> Result:
     """Read the reply to one question."""
     for tag in THINKING.finditer(text, start, end):
-        start = tag.end() if tag[1] else -1
+        start = tag.end() if THOUGHT_END.match(tag[0]) else -1
     if start < 0:
         return None, "unclosed-thinking", None
     if not text[start:end].strip():
@@ -586,8 +612,10 @@ def _read(text: str, start: int, end: int, cut: bool) -> Result:
 
 
 def _normalised(text: str) -> str:
-    text = (text if text.isascii() else text.translate(LOOKALIKES)).lower()
-    if "<<" in text or "\\u" in text:
+    if not text.isascii():
+        text = LOOSE_MINUS.sub(lambda minus: "-".rjust(len(minus[0])), text).translate(LOOKALIKES)
+    text = text.lower()
+    if "<<" in text or "~~" in text or "\\u" in text:
         text = NOISE.sub(lambda noise: ("-" * (noise[0] == "\\u2212")).rjust(len(noise[0])), text)
     return text
 
@@ -600,7 +628,7 @@ def _is_run_on(text: str, rule: str, start: int, question: re.Match[str]) -> boo
         return True
     asked = text[question.end() : question.end() + 300].lstrip().partition("\n")[0]
     worked = "=" in text[start : question.start()]
-    return question[0] != "\n" and (worked or bool(DIGIT.search(asked)))
+    return question[0] != "\n" and (worked or "?" not in asked or bool(DIGIT.search(asked)))
 
 
 def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | None]:
@@ -609,10 +637,10 @@ def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | No
     if turn := END_OF_TURN.search(text):
         text, cut = text[: turn.start()], False
     tag = THINKING.search(text)
-    if tag and (tag[1] or not text[: tag.start()].strip()):
-        start = text.find("</think", tag.start())  # a question quoted in thinking is no run-on
-        if start < 0:
+    if tag and (THOUGHT_END.match(tag[0]) or not text[: tag.start()].strip()):
+        if not (close := THOUGHT_END.search(text)):
             return None, "unclosed-thinking", None
+        start = close.end()  # a question quoted while thinking is no run-on
     earlier: Result = (None, "no-answer", None)
     chain = NUMBERED_PARTS.search(text, start)
     for question in NEW_QUESTION.finditer(text, start):

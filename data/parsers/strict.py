@@ -24,7 +24,7 @@ CONTINUED = re.compile(
     re.ASCII,
 )
 HEADING = re.compile(r"[.):] +[A-Za-z*]")
-FINISHED = re.compile(r"[^\n]{0,200}?(?:[\n}\"<!]|\.(?!\d))(?<!\{,\})(?<!\\!)")
+FINISHED = re.compile(r"[^\n]{0,200}?(?:[\n}\"<!]|\.\D|\D\.)(?<!\{,\})(?<!\\!)")
 END_OF_REPLY = re.compile(r"\n(?:Q|Question):|<\|(?:endoftext|im_end|eot_id)\|>")
 
 
@@ -56,7 +56,7 @@ def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | No
             break
         previous = marker.start()
         number = VALUE.match(text, marker.end())
-        if not number or marker["hash_marker"] and HEADING.match(text, number.end()):
+        if not number or (marker["hash_marker"] and HEADING.match(text, number.end())):
             continue
         if finish == "length" and not FINISHED.match(text, number.end()):
             continue
