@@ -1,0 +1,13 @@
+# The full comparison, on a GPU.
+repeats: 3
+data: {name: gsm8k, split: test, size: 1319}
+model:
+  name: Qwen/Qwen2.5-1.5B-Instruct
+  revision: null
+engine: {kind: vllm}
+decoding: {max_tokens: 512}
+arms:
+  greedy: {}
+  sc: {samples: 128}    # enough to cost as much as rStar's 32 rollouts
+  stepback: {drafts: 2, suffixes: 12, controls: [random, last, first]}
+  rstar: {rollouts: 32}

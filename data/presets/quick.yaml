@@ -1,0 +1,13 @@
+# A first run: a few minutes on 2 cores.
+repeats: 1
+data: {name: starter, split: test, size: 16}
+model:
+  name: HuggingFaceTB/SmolLM2-360M-Instruct
+  revision: a10cc1512eabd3dde888204e902eca88bddb4951
+engine: {kind: local}
+decoding: {max_tokens: 256}
+arms:
+  greedy: {}
+  sc: {samples: 16}
+  stepback: {drafts: 2, suffixes: 6}
+  rstar: {rollouts: 4}

@@ -1,0 +1,131 @@
+# A prompt pack: one task for each kind of call. The exemplars are model-written for tallybench.
+# `ask` is the user's turn. Each example fills in the same {fields} and gives the `reply`.
+system: You solve math word problems with short, careful steps.
+stop: ["\nQuestion:"]
+
+tasks:
+  # Greedy, Self-Consistency, StepBack, and rStar's A2, simulations and discriminator.
+  solve:
+    ask: "Question: {question}"
+    examples:
+      - question: &lanterns A market stall has 8 boxes of 5 lanterns. It sells 13 lanterns. How many lanterns are left?
+        reply: |-
+          The stall starts with 8 * 5 = 40 lanterns.
+          After selling 13, it has 40 - 13 = 27 lanterns.
+          The answer is 27.
+      - question: &stamps A collector has 29 old stamps and buys 16 more. She puts 9 stamps on each sheet. How many sheets does she fill?
+        reply: |-
+          She has 29 + 16 = 45 stamps.
+          With 9 on each sheet, she fills 45 / 9 = 5 sheets.
+          The answer is 5.
+      - question: &canoes A canoe costs $14 an hour to rent and a life jacket costs $3. A group rents a canoe for 3 hours and takes 2 life jackets. They pay with $60. How many dollars of change do they get?
+        reply: |-
+          The canoe costs 14 * 3 = 42 dollars.
+          The life jackets cost 2 * 3 = 6 dollars.
+          Together they cost 42 + 6 = 48 dollars.
+          The change is 60 - 48 = 12 dollars.
+          The answer is 12.
+      - question: &geese There are 47 geese on a lake. 18 fly away and 6 more land. How many geese are on the lake now?
+        reply: |-
+          After 18 fly away, there are 47 - 18 = 29 geese.
+          After 6 more land, there are 29 + 6 = 35 geese.
+          The answer is 35.
+
+  # rStar's A1. Replies are lines of "Step N: ...".
+  step:
+    ask: "Question: {question}\nSolve it in numbered steps, one on each line."
+    examples:
+      - question: *stamps
+        reply: |-
+          Step 1: She has 29 + 16 = 45 stamps.
+          Step 2: With 9 on each sheet, she fills 45 / 9 = 5 sheets.
+          Step 3: The answer is 5.
+      - question: *canoes
+        reply: |-
+          Step 1: The canoe costs 14 * 3 = 42 dollars.
+          Step 2: The life jackets cost 2 * 3 = 6 dollars.
+          Step 3: Together they cost 42 + 6 = 48 dollars.
+          Step 4: The change is 60 - 48 = 12 dollars.
+          Step 5: The answer is 12.
+      - question: *lanterns
+        reply: |-
+          Step 1: The stall starts with 8 * 5 = 40 lanterns.
+          Step 2: After selling 13, it has 40 - 13 = 27 lanterns.
+          Step 3: The answer is 27.
+
+  # rStar's A3. Replies alternate "Sub-question N: ..." and "Answer N: ...". The last sub-question
+  # starts with "Finally," which marks it as the original question.
+  subquestion:
+    ask: "Question: {question}\nBreak it into sub-questions and answer each one."
+    examples:
+      - question: *lanterns
+        reply: |-
+          Sub-question 1: How many lanterns does the stall start with?
+          Answer 1: The stall starts with 8 * 5 = 40 lanterns.
+          Sub-question 2: Finally, how many lanterns are left?
+          Answer 2: After selling 13, it has 40 - 13 = 27 lanterns. The answer is 27.
+      - question: *canoes
+        reply: |-
+          Sub-question 1: How much does the canoe cost for 3 hours?
+          Answer 1: The canoe costs 14 * 3 = 42 dollars.
+          Sub-question 2: How much does the group spend in all?
+          Answer 2: The life jackets cost 2 * 3 = 6 dollars, so they spend 42 + 6 = 48 dollars.
+          Sub-question 3: Finally, how many dollars of change do they get?
+          Answer 3: The change is 60 - 48 = 12 dollars. The answer is 12.
+      - question: *geese
+        reply: |-
+          Sub-question 1: How many geese are on the lake after 18 fly away?
+          Answer 1: After 18 fly away, there are 47 - 18 = 29 geese.
+          Sub-question 2: Finally, how many geese are on the lake now?
+          Answer 2: After 6 more land, there are 29 + 6 = 35 geese. The answer is 35.
+
+  # rStar's A4.
+  reanswer:
+    ask: "Problem: {question}\nKnown so far: {steps}\nAnswer only this part: {subquestion}"
+    examples:
+      - question: *stamps
+        steps: nothing
+        subquestion: How many stamps does she have in all?
+        reply: |-
+          She has 29 old stamps and 16 new ones.
+          That makes 29 + 16 = 45 stamps.
+          The answer is 45.
+      - question: *canoes
+        steps: The canoe costs 14 * 3 = 42 dollars.
+        subquestion: How much does the group spend in all?
+        reply: |-
+          The life jackets cost 2 * 3 = 6 dollars.
+          With the canoe, they spend 42 + 6 = 48 dollars.
+          The answer is 48.
+      - question: *lanterns
+        steps: nothing
+        subquestion: How many lanterns does the stall start with?
+        reply: |-
+          There are 8 boxes with 5 lanterns in each.
+          That makes 8 * 5 = 40 lanterns.
+          The answer is 40.
+
+  # rStar's A5. The restatement ends with the first line that asks a question.
+  rephrase:
+    system: You rewrite math word problems as a list of facts and a question. You never solve them.
+    ask: "Rewrite this problem: {question}"
+    examples:
+      - question: *lanterns
+        reply: |-
+          Fact 1: A market stall has 8 boxes of lanterns.
+          Fact 2: Each box holds 5 lanterns.
+          Fact 3: The stall sells 13 lanterns.
+          How many lanterns are left?
+      - question: *canoes
+        reply: |-
+          Fact 1: A canoe costs $14 an hour to rent.
+          Fact 2: A life jacket costs $3.
+          Fact 3: A group rents a canoe for 3 hours and takes 2 life jackets.
+          Fact 4: They pay with $60.
+          How many dollars of change do they get?
+      - question: *stamps
+        reply: |-
+          Fact 1: A collector has 29 old stamps.
+          Fact 2: She buys 16 more stamps.
+          Fact 3: She puts 9 stamps on each sheet.
+          How many sheets does she fill?

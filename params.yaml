@@ -1,0 +1,50 @@
+# Every setting is described in docs/settings.md. `tallybench use PRESET` edits this file.
+seed: 0                 # of the samples
+repeats: 1              # runs of every arm, each with fresh seeds
+
+data:
+  name: starter         # starter | gsm8k | file
+  path: null            # the file, or a folder with a local copy of GSM8K
+  split: test
+  size: 16              # null takes every question
+  seed: 0               # of the slice
+
+model:
+  name: HuggingFaceTB/SmolLM2-360M-Instruct   # a hub name or a folder
+  revision: a10cc1512eabd3dde888204e902eca88bddb4951
+  adapter: null         # a LoRA folder or hub name
+  chat: null            # null: use the chat template if there is one
+  thinking: false
+  served_as: null       # the model's name on a server, if it differs
+discriminator: null     # a second model for rStar, with the keys of `model`
+
+engine:
+  kind: local           # local | vllm | server
+  batch: null           # calls at once; null chooses
+  device: auto          # local: auto | cpu | cuda | cuda:N
+  precision: auto       # local, vllm: auto | fp32 | bf16 | fp16
+  memory_gb: null       # local: room for keys and values; null chooses
+  vllm_args: ""         # vllm: more arguments for `vllm serve`
+  url: null             # server: its address
+  api: auto             # server: auto | completions | chat
+
+decoding:
+  temperature: 0.7
+  top_p: 0.95
+  max_tokens: 256
+
+prompts: data/prompts/default.yaml
+parser: data/parsers/default.py
+
+arms:
+  greedy: {}
+  sc: {samples: 16}
+  stepback: {drafts: 2, suffixes: 6}
+  rstar: {rollouts: 4}
+
+guards:
+  max_parse_failure_rate: 0.2
+  max_truncation_rate: 0.2
+
+prices: null
+state: .tallybench      # call cache, MLflow store, Prefect home

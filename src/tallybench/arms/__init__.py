@@ -1,0 +1,63 @@
+"""The methods under comparison. An arm is a method with its options, under a name."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tallybench.arms import greedy, rstar, sc, stepback
+from tallybench.arms.base import Arm, ArmOptions, calls_of, notes_of
+from tallybench.arms.vote import plurality
+from tallybench.parsers import execute
+from tallybench.settings import Settings, suggest, user_path, validate
+from tallybench.types import TallyError
+
+__all__ = [
+    "Arm",
+    "ArmOptions",
+    "calls_of",
+    "load_arm",
+    "load_arms",
+    "notes_of",
+    "plurality",
+    "user_arm_files",
+]
+
+_METHODS = {"greedy": greedy, "sc": sc, "stepback": stepback, "rstar": rstar}
+
+
+def _method(name: str, entry: Mapping[str, Any] | None) -> str:
+    return str((entry or {}).get("method", name))
+
+
+def user_arm_files(arms: Mapping[str, Mapping[str, Any] | None]) -> dict[str, Path]:
+    methods = {name: _method(name, entry) for name, entry in arms.items()}
+    return {name: user_path(method) for name, method in methods.items() if method.endswith(".py")}
+
+
+def load_arms(settings: Settings) -> list[Arm]:
+    files = user_arm_files(settings.arms)
+    return [load_arm(name, entry, files.get(name)) for name, entry in settings.arms.items()]
+
+
+def load_arm(name: str, entry: Mapping[str, Any] | None, file: Path | None) -> Arm:
+    method = _method(name, entry)
+    module = _execute_arm(file) if file else _METHODS.get(method)
+    if module is None:
+        raise TallyError(
+            f"arms.{name}: there is no method '{method}' ({suggest(method, list(_METHODS))}). "
+            "An arm with a name of its own needs `method`."
+        )
+    values = {key: value for key, value in (entry or {}).items() if key != "method"}
+    options = validate(getattr(module, "Options", ArmOptions), values, f"arms.{name}")
+    return Arm(name, method, options, module.search, module.decide)
+
+
+def _execute_arm(file: Path) -> ModuleType:
+    module = execute(file.read_bytes(), str(file))
+    for half in ("search", "decide"):
+        if not callable(getattr(module, half, None)):
+            raise TallyError(f"The arm {file} defines no function {half}().")
+    if not issubclass(getattr(module, "Options", ArmOptions), ArmOptions):
+        raise TallyError(f"Options in {file} must derive from tallybench.arms.ArmOptions.")
+    return module

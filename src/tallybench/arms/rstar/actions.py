@@ -1,0 +1,116 @@
+"""The five actions, and the simulation that finishes a node: their prompts and calls."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tallybench.arms.rstar.markers import states_answer, without_markers
+from tallybench.arms.rstar.tree import Action, State, Step
+from tallybench.arms.steps import split_steps
+from tallybench.types import Call, Model, Prompt
+
+_STEP_TOKENS, _SUBQUESTION_TOKENS = 256, 128
+_ORIGINAL_QUESTION = re.compile(r"finally\b", re.IGNORECASE)
+
+
+@dataclass
+class Rollout:
+    """One expansion and its simulation. Each call waits for the one before."""
+
+    model: Model
+    number: int
+    previous: Call | None
+    calls: list[Call] = field(default_factory=list)
+    ending: Call | None = None  # the call that holds the trajectory's answer
+    pieces: list[str] = field(default_factory=list)  # the trajectory's steps, verbatim
+
+    async def expand(self, action: Action, state: State) -> State:
+        if action == "A2":
+            await self.finish(state, "A2")
+            return replace(state, terminal=True)
+        expansions = {
+            "A1": self._one_step,
+            "A3": self._subquestion,
+            "A4": self._reanswer,
+            "A5": self._rephrase,
+        }
+        # An empty generation is a dead end, with no answer.
+        return await expansions[action](state) or replace(state, terminal=True)
+
+    async def finish(self, state: State, role: str) -> None:
+        prompt = self.model.prompt("solve", question=state.wording)
+        prompt = replace(prompt, prefill="".join(_lines(state)))
+        if text := await self._ask(prompt, role):
+            self._end([*_lines(state), *split_steps(text)])
+
+    async def _one_step(self, state: State) -> State | None:
+        lines = [f"Step {n}: {step.line}\n" for n, step in enumerate(state.steps, 1)]
+        prompt = self._one_line("step", state, "".join(lines) + f"Step {len(lines) + 1}:")
+        text = await self._ask(prompt, "A1", max_new_tokens=_STEP_TOKENS)
+        return self._append(state, text, "", final=states_answer(text)) if text else None
+
+    async def _subquestion(self, state: State) -> State | None:
+        start, number = "", 1
+        for step in state.steps:
+            if step.subquestion:
+                start += f"Sub-question {number}: {step.subquestion}\nAnswer {number}: "
+                number += 1
+            start += f"{step.text}\n"
+        start += f"Sub-question {number}:"
+        prompt = self._one_line("subquestion", state, start)
+        asked = await self._ask(prompt, "A3-ask", max_new_tokens=_SUBQUESTION_TOKENS)
+        if not asked:
+            return None
+        text = await self._ask(replace(prompt, prefill=f"{start} {asked}\nAnswer {number}:"), "A3")
+        final = _ORIGINAL_QUESTION.match(asked) is not None
+        return self._append(state, text, without_markers(asked), final) if text else None
+
+    async def _reanswer(self, state: State) -> State | None:
+        *earlier, old = state.steps
+        prompt = self.model.prompt(
+            "reanswer",
+            question=state.wording,
+            steps=" ".join(step.text for step in earlier) or "nothing",
+            subquestion=old.subquestion,
+        )
+        # The earlier steps are in the user's turn here, so the cap does not count them by itself.
+        room = self.model.max_tokens - sum(step.tokens for step in earlier)
+        text = await self._ask(prompt, "A4", max_new_tokens=room)
+        before = replace(state, steps=tuple(earlier))
+        return self._append(before, text, old.subquestion, final=False) if text else None
+
+    async def _rephrase(self, state: State) -> State | None:
+        prompt = self.model.prompt("rephrase", question=state.wording)
+        text = await self._ask(replace(prompt, stop=(*prompt.stop, "?\n")), "A5")
+        # The stop string takes the question mark with it.
+        return State(text + "?" if text[-1].isalnum() else text) if text else None
+
+    def _one_line(self, task: str, state: State, prefill: str) -> Prompt:
+        return replace(
+            self.model.prompt(task, question=state.wording), prefill=prefill, stop=("\n",)
+        )
+
+    async def _ask(self, prompt: Prompt, role: str, **limits: Any) -> str:
+        after = [self.previous] if self.previous else []
+        call = await self.model.generate(
+            prompt, role, self.number, kind="part", after=after, **limits
+        )
+        self.previous = call
+        self.calls.append(call)
+        return call.completion.text.strip()
+
+    def _append(self, state: State, text: str, subquestion: str, final: bool) -> State:
+        tokens = sum(call.completion.output_tokens or 0 for call in self.calls)
+        step = Step(text if final else without_markers(text), subquestion, tokens)
+        grown = State(state.wording, (*state.steps, step), terminal=final)
+        if final:
+            self._end(_lines(grown))
+        return grown
+
+    def _end(self, pieces: list[str]) -> None:
+        self.ending = self.calls[-1] = replace(self.calls[-1], kind="solution")
+        self.pieces = pieces
+
+
+def _lines(state: State) -> list[str]:
+    return [f"{step.line}\n" for step in state.steps]

@@ -1,0 +1,20 @@
+"""Statements of a final answer, which end a trajectory and must not appear inside one."""
+
+import re
+
+_LEAD = r"\b(?:the\s+)?(?:final\s+)?answer\s+is\b:?|\bfinal\s+answer\b[\s*]*:|####(?=\s*[-$]?\d)"
+_MARKER = re.compile(rf"{_LEAD}|\\boxed\b", re.IGNORECASE)
+_BOXED = re.compile(r"\\boxed\s*(?:\{([^{}]*)\})?")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
+
+
+def states_answer(text: str) -> bool:
+    return _MARKER.search(text) is not None
+
+
+def without_markers(text: str) -> str:
+    """One line with no final-answer statement, so that what follows it does not just stop."""
+    sentences = _SENTENCE_END.split(_BOXED.sub(r"\1", text).strip())
+    if len(sentences) > 1 and states_answer(sentences[-1]) and "=" not in sentences[-1]:
+        sentences.pop()
+    return " ".join(_MARKER.sub("", " ".join(sentences)).split())

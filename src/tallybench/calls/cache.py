@@ -1,0 +1,92 @@
+"""Completions by content address, in SQLite."""
+
+import asyncio
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from tallybench.store import completions
+from tallybench.store.formats import FORMAT, check_format
+from tallybench.types import Completion, TallyError
+
+_COLUMNS = ", ".join(completions.COLUMNS)
+_INSERT = (
+    f"INSERT OR IGNORE INTO calls (key, {_COLUMNS}) VALUES (?{', ?' * len(completions.COLUMNS)})"
+)
+_GATHER_SECONDS = 0.005  # calls that return this close together share one commit
+
+
+class CallCache:
+    def __init__(self, path: Path):
+        self._path = path
+        self._unsaved: dict[str, Completion] = {}
+        self._commit: asyncio.Task[dict[str, Completion]] | None = None
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._explained():
+            self._db = sqlite3.connect(path, timeout=120)
+            self._db.row_factory = sqlite3.Row
+            # Not WAL, which needs shared memory that network file systems lack.
+            self._db.execute("PRAGMA journal_mode = TRUNCATE")
+            found = self._db.execute("PRAGMA user_version").fetchone()[0]
+            check_format(found, path)
+            if not found:
+                self._db.executescript(
+                    f"CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, {_COLUMNS});"
+                    "CREATE TABLE IF NOT EXISTS refills (file TEXT PRIMARY KEY);"
+                    f"PRAGMA user_version = {FORMAT};"
+                )
+
+    def get(self, key: str) -> Completion | None:
+        with self._explained():
+            row = self._db.execute("SELECT * FROM calls WHERE key = ?", (key,)).fetchone()
+        return completions.from_row(row) if row else None
+
+    async def put(self, key: str, completion: Completion) -> Completion:
+        """Store a completion and return the one that stands: another run may have been first."""
+        self._unsaved[key] = completion
+        if self._commit is None:
+            self._commit = asyncio.create_task(self._commit_soon())
+        return (await asyncio.shield(self._commit))[key]
+
+    async def _commit_soon(self) -> dict[str, Completion]:
+        await asyncio.sleep(_GATHER_SECONDS)
+        batch, self._unsaved, self._commit = self._unsaved, {}, None
+        return self.add(batch)
+
+    def add(self, batch: Mapping[str, Completion]) -> dict[str, Completion]:
+        standing = dict(batch)
+        with self._explained(), self._db:
+            for key, completion in batch.items():
+                values = (key, *completions.to_row(completion).values())
+                if not self._db.execute(_INSERT, values).rowcount:
+                    standing[key] = self.get(key) or completion
+        return standing
+
+    def refill(self, file_hash: str, batches: Iterator[Mapping[str, Completion]]) -> None:
+        """Take in the calls of a results file, once."""
+        with self._explained():
+            if self._db.execute("SELECT 1 FROM refills WHERE file = ?", (file_hash,)).fetchone():
+                return
+            for batch in batches:
+                self.add(batch)
+            with self._db:
+                self._db.execute("INSERT OR IGNORE INTO refills VALUES (?)", (file_hash,))
+
+    def close(self) -> None:
+        if self._commit:
+            self._commit.cancel()
+        try:
+            self.add(self._unsaved)
+        finally:
+            self._db.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise TallyError(
+                f"The call cache {self._path} cannot be used: {error}. If it is damaged, move it "
+                "aside; it refills from results/."
+            ) from error

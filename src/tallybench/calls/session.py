@@ -1,0 +1,111 @@
+"""What an arm sees of the model, for one question and repeat."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from random import Random
+
+from tallybench.calls.dispatcher import Dispatcher
+from tallybench.files import hash_value
+from tallybench.parsers import Parser
+from tallybench.prompts import PromptPack
+from tallybench.settings import Settings
+from tallybench.types import (
+    Call,
+    CallKind,
+    ModelRole,
+    Priority,
+    Prompt,
+    Question,
+    Request,
+    TallyError,
+    ToolCall,
+    Trace,
+)
+
+
+def derive_seed(run_seed: int, repeat: int, question: str, role: str, index: int) -> int:
+    return (int(hash_value([run_seed, repeat, question, role]), 16) + index) % 2**31
+
+
+@dataclass
+class Session:
+    dispatcher: Dispatcher
+    settings: Settings
+    prompts: PromptPack
+    parser: Parser
+    question: Question
+    repeat: int
+    priority: Priority
+    consulted_parser: bool = False
+    _made: dict[str, str | None] = field(default_factory=dict)  # call name -> key, once known
+
+    @property
+    def max_tokens(self) -> int:
+        return self.settings.decoding.max_tokens
+
+    def prompt(self, task: str, **fields: str) -> Prompt:
+        return self.prompts.prompt(task, **fields)
+
+    async def sample(self, index: int) -> Call:
+        prompt = self.prompt("solve", question=self.question.text)
+        return await self.generate(prompt, "sample", index, kind="sample")
+
+    async def generate(
+        self,
+        prompt: Prompt,
+        role: str,
+        index: int = 0,
+        *,
+        kind: CallKind = "solution",
+        after: Iterable[Call | ToolCall] = (),
+        temperature: float | None = None,
+        max_new_tokens: int | None = None,
+        verification: bool = False,
+        model: ModelRole = "generator",
+    ) -> Call:
+        name = f"{role}/{index}"
+        if name in self._made:
+            raise TallyError(f"An arm made two calls named {name}: give each its own index.")
+        self._made[name] = None
+        decoding = self.settings.decoding
+        temperature = decoding.temperature if temperature is None else temperature
+        room = self.max_tokens if max_new_tokens is None else max_new_tokens
+        request = Request(
+            prompt,
+            temperature,
+            # Greedy decoding ignores both, so every seed and repeat shares one call.
+            top_p=decoding.top_p if temperature else 1.0,
+            seed=self._seed(role, index) if temperature else 0,
+            max_tokens=self.max_tokens,
+            max_new_tokens=min(room, self.max_tokens),
+            model=model if model in self.dispatcher.backends else "generator",
+        )
+        key, completion = await self.dispatcher.complete(request, self.priority)
+        self._made[name] = key
+        waited = tuple(event.name for event in after)
+        return Call(name, key, request, completion, kind, waited, verification)
+
+    def answer(self, call: Call) -> str | None:
+        self.consulted_parser = True
+        return self.parser.read(call, f"question {self.question.id}").value
+
+    def random(self, role: str, index: int = 0) -> Random:
+        return Random(self._seed(role, index))
+
+    def _seed(self, role: str, index: int) -> int:
+        return derive_seed(self.settings.seed, self.repeat, self.question.id, role, index)
+
+    def check(self, trace: Trace, arm: str) -> None:
+        """A call left out of the trace would go uncharged."""
+        listed = {event.name: event.key for event in trace if isinstance(event, Call)}
+        if not listed or listed != self._made:
+            odd = sorted({name for name, _ in listed.items() ^ self._made.items()})
+            raise TallyError(f"The trace of arm '{arm}' must list the calls it made: see {odd}.")
+        seen: set[str] = set()
+        for event in trace:
+            if event.name in seen or not seen.issuperset(getattr(event, "after", ())):
+                raise TallyError(
+                    f"In the trace of arm '{arm}', {event.name} is doubled or precedes a call "
+                    "that it waited for."
+                )
+            seen.add(event.name)

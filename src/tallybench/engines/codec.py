@@ -1,0 +1,165 @@
+"""Between text and token ids: the chat template, length caps, stop strings and offsets."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+from jinja2 import TemplateError
+
+from tallybench.settings import ModelSettings
+from tallybench.types import Finish, Preamble, Prompt, Request, TallyError
+
+THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+_INCOMPLETE = "\ufffd"  # what a token that holds part of a character decodes to
+
+
+def messages(preamble: Preamble, user: str) -> list[dict[str, str]]:
+    turns = [("system", preamble.system)] if preamble.system else []
+    for asked, replied in preamble.examples:
+        turns += [("user", asked), ("assistant", replied)]
+    return [{"role": role, "content": text} for role, text in [*turns, ("user", user)]]
+
+
+def find_stop(text: str, stop: Iterable[str], thinking: bool) -> int | None:
+    """Where the first stop string starts. Thinking is exempt."""
+    start = 0
+    if thinking and text.lstrip().startswith(THINK_OPEN):
+        start = text.find(THINK_CLOSE)
+        if start < 0:
+            return None
+    return min((at for string in stop if (at := text.find(string, start)) >= 0), default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    tokens: list[int]
+    room: int  # how many tokens may follow; 0 when the prefill has used up the cap
+    opening: str  # the thinking tag, if the template opened one
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    text: str
+    finish: Finish
+    offsets: "array[int]"
+
+
+class Codec:
+    def __init__(self, tokenizer: Any, model: ModelSettings, ends: Iterable[int], context: int):
+        self.context = context
+        self.end_tokens = frozenset({*ends, tokenizer.eos_token_id} - {None})
+        self.thinking = model.thinking
+        self._tokenizer = tokenizer
+        self._name = model.name
+        self._chat = bool(tokenizer.chat_template) if model.chat is None else model.chat
+        if self._chat and not tokenizer.chat_template:
+            raise TallyError(f"{model.name} has no chat template: set model.chat to false.")
+        # Decoding behind a token keeps the leading space that some tokenizers would drop.
+        self._anchor = tokenizer.encode("a", add_special_tokens=False)
+        self._anchor_length = len(tokenizer.decode(self._anchor))
+        self._piece = lru_cache(maxsize=None)(lambda token: self._text([token]))
+        self._encode = lru_cache(maxsize=4096)(self._encode_uncached)
+
+    @classmethod
+    def load(cls, folder: Path, model: ModelSettings, context: int | None = None) -> "Codec":
+        from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+        except (OSError, ValueError) as error:
+            raise TallyError(f"Cannot load the tokenizer of {model.name}: {error}") from error
+        has_own = (folder / "generation_config.json").exists()
+        ends = (GenerationConfig.from_pretrained(folder) if has_own else config).eos_token_id
+        ends = [ends] if isinstance(ends, int) else ends or []
+        return cls(tokenizer, model, ends, context or context_of(config))
+
+    def render(self, prompt: Prompt) -> str:
+        """The prompt as the model sees it, without the prefill."""
+        if not self._chat:
+            turns = [*prompt.preamble.examples, (prompt.user, "")]
+            blocks = [f"{asked}\nAnswer:\n{replied}" for asked, replied in turns]
+            return "\n\n".join(filter(None, [prompt.preamble.system, *blocks]))
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                messages(prompt.preamble, prompt.user),
+                tokenize=False,
+                add_generation_prompt=True,
+                enable_thinking=self.thinking,
+            )
+        except TemplateError as error:
+            raise TallyError(
+                f"The chat template of {self._name} refuses the prompt ({error}). "
+                "If it takes no system prompt, empty `system` in the prompt pack."
+            ) from error
+        return text
+
+    def _encode_uncached(self, prompt: Prompt) -> tuple[list[int], int, str]:
+        head = self.render(prompt)
+        opening = head[head.rfind(THINK_OPEN) :] if head.rstrip().endswith(THINK_OPEN) else ""
+        if opening and not self.thinking:
+            raise TallyError(f"{self._name} always thinks: set model.thinking to true.")
+        # A chat template writes its own special tokens; adding more would double the BOS.
+        tokens = self._tokenizer.encode(head + prompt.prefill, add_special_tokens=not self._chat)
+        if not prompt.prefill:
+            return tokens, 0, opening
+        bare, _, _ = self._encode(Prompt(prompt.preamble, prompt.user, prompt.stop))
+        return tokens, len(tokens) - len(bare), opening
+
+    def encode(self, request: Request) -> Encoded:
+        tokens, prefilled, opening = self._encode(request.prompt)
+        room = max(0, min(request.max_new_tokens, request.max_tokens - prefilled))
+        if len(tokens) + room > self.context:
+            raise TallyError(
+                f"A prompt of {len(tokens)} tokens and {room} more to generate do not fit the "
+                f"{self.context}-token context of {self._name}. Lower decoding.max_tokens, use "
+                "fewer exemplars, or give the server a larger context."
+            )
+        return Encoded(tokens, room, opening)
+
+    def count(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def _text(self, tokens: list[int]) -> str:
+        text: str = self._tokenizer.decode(
+            self._anchor + tokens, clean_up_tokenization_spaces=False
+        )
+        return text[self._anchor_length :]
+
+    def ends(self, output: list[int], stop: Sequence[str], opening: str) -> bool:
+        """Whether the newest token ends the output."""
+        if output[-1] in self.end_tokens:
+            return True
+        piece = self._piece(output[-1])
+        for string in stop:
+            if string[-1] in piece or _INCOMPLETE in piece:
+                return find_stop(opening + self._text(output), stop, self.thinking) is not None
+        return False
+
+    def decode(self, output: list[int], stop: Sequence[str], opening: str) -> Decoded:
+        ended = bool(output) and output[-1] in self.end_tokens
+        spoken = output[:-1] if ended else output
+        text = self._text(spoken)
+        pieces = list(map(self._piece, spoken))
+        if "".join(pieces) == text:
+            starts = list(accumulate(map(len, pieces), initial=len(opening)))
+        else:  # a character spans tokens
+            heads = (self._text(spoken[:count]) for count in range(len(spoken) + 1))
+            starts = [len(opening) + len(commonprefix([head, text])) for head in heads]
+        text = opening + text
+        cut = find_stop(text, stop, self.thinking)
+        finish: Finish = "stop" if ended or cut is not None else "length"
+        return Decoded(text[:cut], finish, array("i", starts[: len(output)]))
+
+
+def context_of(config: Any) -> int:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this length the rotation changes for a whole batch, and for keys already stored.
+        return int(rope["original_max_position_embeddings"])
+    return int(getattr(config, "max_position_embeddings", None) or 2**20)

@@ -1,0 +1,110 @@
+"""From a run's pins to running engines. Nothing heavy is imported until it is needed."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tallybench.engines.codec import Codec
+from tallybench.engines.weights import Source
+from tallybench.files import hash_value
+from tallybench.settings import Settings
+from tallybench.types import Engine, ModelRole
+
+if TYPE_CHECKING:
+    from tallybench.engines.gpus import GpuMeter
+
+# Part of every call's key: raise one when a request would give another output on that engine.
+_LOCAL_VERSION, _CLIENT_VERSION = 1, 1
+_LONGEST_PROMPT = 8192  # vLLM will not start unless one full context fits in memory
+
+
+@dataclass
+class EngineFactory:
+    settings: Settings
+    pin: dict[str, Any]
+    on_tokens: Callable[[int], None] = lambda count: None  # for engines that can tell as they go
+    # vLLM sizes its cache by the memory in use, so two must not start at once.
+    _starting: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        engine = self.settings.engine
+        if engine.kind == "local":
+            from tallybench.engines.local.device import choose_precision
+
+            return {
+                "kind": "local",
+                "version": _LOCAL_VERSION,
+                "precision": choose_precision(engine),
+            }
+        described = {"kind": engine.kind, "version": _CLIENT_VERSION}
+        if engine.kind == "server":
+            return described
+        return described | {
+            "vllm": self.pin["vllm"],
+            "precision": engine.precision,
+            "arguments": engine.vllm_args,
+        }
+
+    @cached_property
+    def roles(self) -> list[ModelRole]:
+        """A discriminator that is the generator again is not loaded twice."""
+        distinct = {self.identity(role): role for role in reversed(self.settings.models)}
+        return sorted(distinct.values(), reverse=True)
+
+    def identity(self, role: ModelRole) -> str:
+        pin = self.pin["models"][role]
+        sources = {
+            part: Source(**pin[part]).identity for part in ("source", "adapter") if part in pin
+        }
+        rest = {key: pin.get(key) for key in ("tokenizer", "chat", "thinking", "server")}
+        return hash_value([self.description, sources, rest])
+
+    async def start(self, role: ModelRole) -> Engine:
+        settings, pin = self.settings.engine, self.pin["models"][role]
+        if settings.kind == "server":
+            from tallybench.engines.server.attach import open_server
+
+            model = self.settings.models[role]
+            return await open_server(model, settings, pin["server"], partial(self._codec, role))
+
+        async with self._starting:
+            if settings.kind == "vllm":
+                return await self._start_vllm(role)
+            from tallybench.engines.local.engine import LocalEngine
+
+            folder, adapter = await asyncio.to_thread(self.weights, role)
+            share = 1 / len(self.roles)
+            codec = self._codec(role)
+            return await LocalEngine.start(folder, adapter, codec, settings, share, self.on_tokens)
+
+    async def _start_vllm(self, role: ModelRole) -> Engine:
+        from tallybench.engines import vllm
+
+        meter = self._meter  # first: without a GPU, say so before any download
+        folder, adapter = await asyncio.to_thread(self.weights, role)
+        settings, codec = self.settings.engine, self._codec(role)
+        context = min(codec.context, _LONGEST_PROMPT + self.settings.decoding.max_tokens)
+        arguments = vllm.serve_arguments(folder, adapter, context, 1 / len(self.roles), settings)
+        log = self.settings.state_folder / "logs" / f"vllm-{role}-{os.getpid()}.log"
+        return await vllm.start(arguments, codec, settings, f"vllm {self.pin['vllm']}", meter, log)
+
+    @cached_property
+    def _meter(self) -> "GpuMeter | None":
+        from tallybench.engines.vllm import gpu_meter
+
+        return gpu_meter(self.settings.engine)
+
+    def weights(self, role: ModelRole) -> tuple[Path, Path | None]:
+        """The model's folder and its adapter's, downloaded if need be."""
+        pin = self.pin["models"][role]
+        adapter = Source(**pin["adapter"]).weights() if "adapter" in pin else None
+        return Source(**pin["source"]).weights(), adapter
+
+    def _codec(self, role: ModelRole, context: int | None = None) -> Codec:
+        folder = Source(**self.pin["models"][role]["source"]).description()
+        return Codec.load(folder, self.settings.models[role], context)

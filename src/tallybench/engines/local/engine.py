@@ -1,0 +1,142 @@
+"""The local engine as callers see it: requests on the event loop, steps in one worker thread."""
+
+import asyncio
+import uuid
+from array import array
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from random import Random
+
+import torch
+
+from tallybench.engines.codec import Codec
+from tallybench.engines.hardware import cpu_name
+from tallybench.engines.local.device import choose_device
+from tallybench.engines.local.loading import load_model, make_runner
+from tallybench.engines.local.scheduler import Runner, Scheduler
+from tallybench.engines.local.sequence import Sequence
+from tallybench.settings import EngineSettings
+from tallybench.types import Completion, Priority, Request, TallyError
+
+# Shared, so that a generator and a discriminator take turns and are not timed against each other.
+_WORKER = ThreadPoolExecutor(1, thread_name_prefix="model")
+
+
+class LocalEngine:
+    def __init__(
+        self, runner: Runner, codec: Codec, device: torch.device, on_tokens: Callable[[int], None]
+    ):
+        self.scheduler = Scheduler(runner)
+        self._codec = codec
+        self._gpu = device if device.type == "cuda" else None
+        self._on_tokens = on_tokens
+        self._arrived: list[Sequence] = []
+        self._waiters: dict[Sequence, asyncio.Future[None]] = {}
+        self._stepping: asyncio.Task[None] | None = None
+        self._failure: Exception | None = None
+        self._peak_gpu_bytes: int | None = None
+        threads = f"{cpu_name()}, {torch.get_num_threads()} threads"
+        self._hardware = torch.cuda.get_device_name(device) if self._gpu else threads
+        self._software = f"torch {version('torch')}, transformers {version('transformers')}"
+
+    @classmethod
+    async def start(
+        cls,
+        folder: Path,
+        adapter: Path | None,
+        codec: Codec,
+        settings: EngineSettings,
+        memory_share: float,
+        on_tokens: Callable[[int], None],
+    ) -> "LocalEngine":
+        def load() -> Runner:
+            try:
+                return make_runner(load_model(folder, adapter, settings), settings, memory_share)
+            except torch.OutOfMemoryError as error:
+                raise _out_of_memory() from error
+
+        runner = await asyncio.get_running_loop().run_in_executor(_WORKER, load)
+        return cls(runner, codec, choose_device(settings), on_tokens)
+
+    async def generate(self, request: Request, priority: Priority) -> Completion:
+        encoded, stop = self._codec.encode(request), request.prompt.stop
+        sequence = Sequence(
+            encoded.tokens,
+            encoded.room,
+            request.temperature,
+            request.top_p,
+            Random(request.seed),
+            partial(self._codec.ends, stop=stop, opening=encoded.opening),
+            priority,
+        )
+        if encoded.room:
+            await self._run(sequence)
+        decoded = self._codec.decode(sequence.output, stop, encoded.opening)
+        return Completion(
+            text=decoded.text,
+            finish=decoded.finish,
+            prompt_tokens=len(encoded.tokens) if encoded.room else 0,
+            output_tokens=len(sequence.output),
+            seconds=sequence.seconds,
+            engine_seconds=sequence.engine_seconds,
+            peak_gpu_bytes=self._peak_gpu_bytes,
+            request_id=uuid.uuid4().hex,
+            hardware=self._hardware,
+            software=self._software,
+            tokens=array("i", sequence.output),
+            offsets=decoded.offsets,
+            logprobs=array("f", sequence.logprobs),
+            surprisal=array("f", sequence.surprisal),
+        )
+
+    async def _run(self, sequence: Sequence) -> None:
+        if self._failure:
+            raise self._failure
+        loop = asyncio.get_running_loop()
+        waiter = self._waiters[sequence] = loop.create_future()
+        self._arrived.append(sequence)
+        if self._stepping is None or self._stepping.done():
+            self._stepping = loop.create_task(self._step_while_busy())
+        await waiter
+
+    async def _step_while_busy(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            while self._arrived or self.scheduler.busy:
+                arrived, self._arrived = self._arrived, []
+                before = self.scheduler.generated
+                finished = await loop.run_in_executor(_WORKER, self._step, arrived)
+                self._on_tokens(self.scheduler.generated - before)
+                for sequence in finished:
+                    if not (waiter := self._waiters.pop(sequence)).done():
+                        waiter.set_result(None)
+        except Exception as error:
+            self._failure = _out_of_memory() if isinstance(error, torch.OutOfMemoryError) else error
+            for waiter in self._waiters.values():
+                if not waiter.done():
+                    waiter.set_exception(self._failure)
+
+    @torch.inference_mode()
+    def _step(self, arrived: list[Sequence]) -> list[Sequence]:
+        if self._gpu:
+            torch.cuda.set_device(self._gpu)
+        for sequence in arrived:
+            self.scheduler.add(sequence)
+        finished = self.scheduler.step()
+        if self._gpu and finished:
+            self._peak_gpu_bytes = torch.cuda.max_memory_reserved(self._gpu)
+        return finished
+
+    async def close(self) -> None:
+        if self._stepping:
+            self._stepping.cancel()
+
+
+def _out_of_memory() -> TallyError:
+    return TallyError(
+        "The GPU ran out of memory. Lower engine.memory_gb or engine.batch and run again: "
+        "finished calls are kept."
+    )

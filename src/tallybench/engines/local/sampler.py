@@ -1,0 +1,79 @@
+"""Temperature and top-p sampling, without sorting the vocabulary.
+
+A token is drawn from the whole distribution and kept if it lies in the nucleus. If not, it and
+everything less likely are outside, so they are dropped before the next draw.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tallybench.types import TallyError
+
+_BLOCK = 256
+
+
+@dataclass(frozen=True)
+class Draws:
+    tokens: list[int]
+    logprobs: list[float]  # before temperature
+    surprisal: list[float]  # a lower bound, within ln(1 / top_p) of the truth
+
+
+def draw(
+    logits: Tensor, temperatures: Sequence[float], top_ps: Sequence[float], dice: Sequence[Random]
+) -> Draws:
+    """One token a row. Each row rolls only its own dice, so its batch cannot affect it."""
+    temperature, top_p = logits.new_tensor([temperatures, top_ps], dtype=torch.float32)
+    raw = logits.log_softmax(-1, dtype=torch.float32)
+    greedy = temperature == 0
+    chances = (raw / temperature.masked_fill(greedy, 1)[:, None]).softmax(-1)
+    if 0 in temperatures:
+        best = raw[greedy].argmax(-1)
+        chances[greedy] = torch.zeros_like(chances[greedy]).scatter_(1, best[:, None], 1)
+
+    results = np.empty((3, len(logits)))
+    pending = np.arange(len(logits))
+    rows = torch.arange(len(logits), device=logits.device)
+    while True:
+        token = _invert(chances, chances.new_tensor([dice[row].random() for row in pending]))
+        chance = chances.gather(1, token[:, None])
+        chances = chances.masked_fill_(chances <= chance, 0)
+        above, chance = chances.sum(-1), chance[:, 0]
+        # The nucleus holds at least top_p, and at least this token and all likelier ones.
+        surprisal = (torch.maximum(above + chance, top_p) / chance).log()
+        rejected = (above >= top_p) & (top_p < 1)
+        outcome = torch.stack([token.float(), raw[rows, token], surprisal, rejected]).cpu().numpy()
+        if np.isnan(outcome).any():
+            raise TallyError("The model's logits are not finite: try engine.precision fp32.")
+        results[:, pending] = outcome[:3]
+        again = np.flatnonzero(outcome[3])
+        if not len(again):
+            return Draws(results[0].astype(int).tolist(), results[1].tolist(), results[2].tolist())
+        pending = pending[again]
+        kept = torch.from_numpy(again).to(logits.device)
+        chances, top_p, rows = chances[kept], top_p[kept], rows[kept]
+
+
+def _invert(chances: Tensor, uniform: Tensor) -> Tensor:
+    """The inverse CDF in two levels, as a running sum over a whole vocabulary is slow."""
+    vocabulary = chances.shape[1]
+    if spare := -vocabulary % _BLOCK:
+        chances = torch.nn.functional.pad(chances, (0, spare))
+    blocks = chances.unflatten(1, (-1, _BLOCK))
+    block, within = _locate(blocks.sum(-1), uniform.double())
+    inside = blocks[torch.arange(len(blocks), device=blocks.device), block]
+    # Only a row of NaN can land in the padding, and the caller reports that.
+    return (block * _BLOCK + _locate(inside, within)[0]).clamp_(max=vocabulary - 1)
+
+
+def _locate(weights: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
+    """The bin that each uniform falls in, never an empty one, and how far into it."""
+    edges = weights.cumsum(-1, dtype=torch.float64)
+    point = uniform.clamp(0, 1 - 1e-12)[:, None] * edges[:, -1:]
+    index = torch.searchsorted(edges, point, right=True).clamp_(max=weights.shape[1] - 1)
+    return index[:, 0], (1 - (edges.gather(1, index) - point) / weights.gather(1, index))[:, 0]

@@ -1,0 +1,134 @@
+"""Continuous batching within a fixed budget of slots."""
+
+import heapq
+import time
+from collections import abc
+from itertools import count
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor
+
+from tallybench.engines.local.sampler import draw
+from tallybench.engines.local.sequence import Sequence
+from tallybench.engines.local.tree import ROOT, TokenTree
+from tallybench.types import Priority, TallyError
+
+_HEADROOM = 32  # slots kept for each running sequence, so that few have to step aside later
+
+
+class Runner(Protocol):
+    capacity: int  # slots
+    batch: int  # sequences at once
+
+    def logits(self, sequences: abc.Sequence[Sequence], uncomputed: abc.Sequence[int]) -> Tensor:
+        """Compute each sequence's last `uncomputed` tokens; return its next-token logits."""
+
+
+class Scheduler:
+    def __init__(self, runner: Runner):
+        self.generated = 0
+        self.computed = 0  # tokens that went through the model, prompts included
+        self._runner = runner
+        self._tree = TokenTree(runner.capacity)
+        self._waiting: list[tuple[Priority, int, Sequence]] = []
+        self._running: list[Sequence] = []
+        self._arrivals = count()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def add(self, sequence: Sequence) -> None:
+        needed = len(sequence.prompt) + sequence.room
+        if needed > self._tree.capacity:
+            raise TallyError(
+                f"One call needs keys and values for {needed} tokens, but the memory budget "
+                f"holds {self._tree.capacity}: raise engine.memory_gb."
+            )
+        heapq.heappush(self._waiting, (sequence.priority, next(self._arrivals), sequence))
+
+    def step(self) -> list[Sequence]:
+        """Give every running sequence one more token, and return those that this ends."""
+        started = time.perf_counter()
+        self._place_newest_tokens()
+        self._admit(started)
+        running = self._running
+        uncomputed = [self._claim(sequence) for sequence in running]
+        draws = draw(
+            self._runner.logits(running, uncomputed),
+            [sequence.temperature for sequence in running],
+            [sequence.top_p for sequence in running],
+            [sequence.dice for sequence in running],
+        )
+        self.generated += len(running)
+        self.computed += sum(uncomputed)
+
+        shares = [tokens or 1 for tokens in uncomputed]
+        now = time.perf_counter()
+        seconds_a_share = (now - started) / sum(shares)
+        self._running, finished = [], []
+        for sequence, token, logprob, surprisal, share in zip(
+            running, draws.tokens, draws.logprobs, draws.surprisal, shares, strict=True
+        ):
+            sequence.output.append(token)
+            sequence.logprobs.append(logprob)
+            sequence.surprisal.append(surprisal)
+            sequence.engine_seconds += share * seconds_a_share
+            if len(sequence.output) >= sequence.room or sequence.ends(sequence.output):
+                self._tree.release(sequence.path[: sequence.length])
+                sequence.seconds = now - sequence.admitted_at
+                finished.append(sequence)
+            else:
+                self._running.append(sequence)
+        return finished
+
+    def _place_newest_tokens(self) -> None:
+        while len(self._running) > self._tree.available():
+            # Out of room: the least urgent waits, and later picks up where it stopped.
+            sequence = max(reversed(self._running), key=lambda running: running.priority)
+            self._running.remove(sequence)
+            self._tree.release(sequence.path[: sequence.length])
+            self.add(sequence)
+        for sequence in self._running:
+            self._append(sequence, sequence.output[-1])
+
+    def _append(self, sequence: Sequence, token: int) -> None:
+        sequence.tip = sequence.path[sequence.length] = self._tree.extend(sequence.tip, token)
+        sequence.length += 1
+
+    def _admit(self, now: float) -> None:
+        before = len(self._running)
+        previous: tuple[list[int], np.ndarray] | None = None
+        while self._waiting and len(self._running) < self._runner.batch:
+            sequence = self._waiting[0][-1]
+            tokens = sequence.tokens()
+            if previous and previous[0] == tokens:  # a question's samples arrive together
+                known = previous[1]
+            else:
+                known = np.array(self._tree.match(tokens), np.int32)
+            self._tree.hold(known)
+            needed = len(tokens) - len(known) + _HEADROOM * (len(self._running) + 1)
+            if self._running and needed > self._tree.available():
+                self._tree.release(known)
+                break
+            heapq.heappop(self._waiting)
+            sequence.path = np.empty(len(sequence.prompt) + sequence.room, np.int32)
+            sequence.path[: len(known)] = known
+            sequence.length, sequence.tip = len(known), int(known[-1]) if len(known) else ROOT
+            for token in tokens[len(known) :]:
+                self._append(sequence, token)
+            sequence.admitted_at = sequence.admitted_at or now
+            self._running.append(sequence)
+            previous = tokens, sequence.path[: sequence.length]
+        if len(self._running) > before:
+            # Relatives side by side, so that attention reads what they share once.
+            self._running.sort(key=lambda running: running.path[: running.length].tobytes())
+
+    def _claim(self, sequence: Sequence) -> int:
+        """How many of its last tokens this sequence computes: those no earlier one will."""
+        uncomputed, start = self._tree.uncomputed, sequence.length
+        while start and (slot := sequence.path.item(start - 1)) in uncomputed:
+            uncomputed.remove(slot)
+            start -= 1
+        return sequence.length - start

@@ -1,0 +1,80 @@
+"""Which token lives in which slot of the key-value store.
+
+A slot stands for a token together with its whole history, so equal histories share slots:
+few-shot prefixes, a question's samples until their draws differ, and continued text.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+ROOT = -1
+
+
+class TokenTree:
+    def __init__(self, capacity: int):
+        self.capacity = capacity
+        self.uncomputed: set[int] = set()
+        self._slot_of: dict[tuple[int, int], int] = {}  # by (parent slot, token)
+        self._edges: dict[int, tuple[int, int]] = {}
+        self._free: list[int] = []
+        self._untouched = 0  # slots from here on were never used, nor their memory
+        self._users = np.zeros(capacity, np.int32)
+        self._released_at = np.zeros(capacity, np.int64)
+        self._clock = 0
+
+    def match(self, tokens: Sequence[int]) -> list[int]:
+        """The slots of the longest known start of `tokens`."""
+        path, slot = [], ROOT
+        for token in tokens:
+            found = self._slot_of.get((slot, token))
+            if found is None:
+                break
+            path.append(slot := found)
+        return path
+
+    def hold(self, path: Sequence[int] | np.ndarray) -> None:
+        self._users[path] += 1
+
+    def release(self, path: Sequence[int] | np.ndarray) -> None:
+        """The slots stay until their room is needed, in case a later call continues them."""
+        self._clock += 1
+        path = np.asarray(path, np.int64)
+        self._users[path] -= 1
+        self._released_at[path] = self._clock
+
+    def extend(self, parent: int, token: int) -> int:
+        """Find or take the slot of `token` after `parent`, and hold it."""
+        edge = (parent, token)
+        slot = self._slot_of.get(edge)
+        if slot is None:
+            slot = self._take()
+            self._slot_of[edge] = slot
+            self._edges[slot] = edge
+            self.uncomputed.add(slot)
+        self._users[slot] += 1
+        return slot
+
+    def available(self) -> int:
+        return self.capacity - int(np.count_nonzero(self._users[: self._untouched]))
+
+    def _take(self) -> int:
+        if not self._free and self._untouched < self.capacity:
+            self._untouched += 1
+            return self._untouched - 1
+        if not self._free:
+            self._evict(self._oldest_idle())
+        return self._free.pop()
+
+    def _oldest_idle(self) -> list[int]:
+        idle = np.flatnonzero(self._users == 0)
+        ages = self._released_at[idle]
+        rank = min(len(idle) - 1, self.capacity // 16)
+        # An idle parent was released no earlier than its children, so whole branches go.
+        oldest: list[int] = idle[ages <= np.partition(ages, rank)[rank]].tolist()
+        return oldest
+
+    def _evict(self, slots: Iterable[int]) -> None:
+        for slot in sorted(slots, reverse=True):
+            del self._slot_of[self._edges.pop(slot)]
+            self._free.append(slot)

@@ -1,0 +1,122 @@
+"""The fast path: a stock model whose attention reads keys and values from the token tree."""
+
+from collections import abc
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from tallybench.engines.local.cpu_attention import TILE, CpuAttention
+from tallybench.engines.local.sequence import Sequence
+from tallybench.engines.local.visibility import key_runs
+
+# Only architectures whose logits the tests compare with plain attention.
+COVERED = frozenset({"llama", "qwen2", "qwen3", "mistral", "phi3", "gemma", "gemma3_text"})
+
+Attention = Callable[[Tensor, Tensor, Tensor, float], Tensor]
+
+
+def covers(config: Any) -> bool:
+    extras = ("attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention")
+    return config.model_type in COVERED and not any(getattr(config, e, None) for e in extras)
+
+
+@dataclass(frozen=True)
+class _Step:
+    keys: Tensor
+    values: Tensor
+    slots: Tensor
+    attention: abc.Mapping[int | None, Attention]  # by sliding window
+
+
+def _tree_attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: None,
+    *,
+    step: _Step,
+    scaling: float,
+    sliding_window: int | None = None,
+    **_: object,
+) -> tuple[Tensor, None]:
+    keys, values = step.keys[module.layer_idx], step.values[module.layer_idx]
+    keys.index_copy_(1, step.slots, key[0].to(keys.dtype))
+    values.index_copy_(1, step.slots, value[0].to(values.dtype))
+    output = step.attention[sliding_window](query[0].transpose(0, 1), keys, values, scaling)
+    return output[None], None
+
+
+AttentionInterface.register("tallybench_tree", _tree_attention)
+
+
+class TreeRunner:
+    chunk = 256  # tokens in one pass through the model
+
+    def __init__(self, model: Any, memory_bytes: int, batch: int):
+        config, embedding = model.config, model.get_input_embeddings().weight
+        model.set_attn_implementation("tallybench_tree")
+        self.batch = batch
+        self.device = embedding.device
+        self._model = model
+        self._heads, self._kv_heads = config.num_attention_heads, config.num_key_value_heads
+        self._windows = {None, getattr(config, "sliding_window", None)}
+
+        dim = model.base_model.layers[0].self_attn.head_dim
+        # The CPU's sparse operators take only float32.
+        dtype = torch.float32 if self.device.type == "cpu" else embedding.dtype
+        numbers = 2 * config.num_hidden_layers * self._kv_heads * dim + config.hidden_size
+        self.capacity = memory_bytes // (numbers * dtype.itemsize)
+        shape = (config.num_hidden_layers, self._kv_heads, self.capacity + 1, dim)  # +1: padding
+        self._keys = torch.empty(shape, dtype=dtype, device=self.device)
+        self._values = torch.empty_like(self._keys)
+        # With each slot's last hidden state kept, a history seen before costs only the head.
+        self._states = embedding.new_empty((self.capacity + 1, config.hidden_size))
+
+    def logits(self, sequences: abc.Sequence[Sequence], uncomputed: abc.Sequence[int]) -> Tensor:
+        table = np.zeros((len(sequences), max(s.length for s in sequences)), np.int32)
+        tokens: list[int] = []
+        rows: list[int] = []
+        positions: list[int] = []
+        for row, (sequence, count) in enumerate(zip(sequences, uncomputed, strict=True)):
+            if count:
+                table[row, : sequence.length] = sequence.path[: sequence.length]
+                tokens += sequence.tokens(sequence.length - count)
+                rows += [row] * count
+                positions += range(sequence.length - count, sequence.length)
+        paths = torch.from_numpy(table).to(self.device)
+        queries = torch.tensor([tokens, rows, positions], dtype=torch.long, device=self.device)
+        tips = torch.tensor([sequence.tip for sequence in sequences], device=self.device)
+        for start in range(0, len(tokens), self.chunk):
+            token, row_of, position = queries[:, start : start + self.chunk]
+            self._compute(token, position, paths[row_of, position].long(), paths[row_of])
+        logits: Tensor = self._model.get_output_embeddings()(self._states[tips])
+        return logits
+
+    def _compute(self, tokens: Tensor, positions: Tensor, slots: Tensor, paths: Tensor) -> None:
+        shape = (len(tokens), self._heads, self._kv_heads, self.capacity + 1)
+        attention = {
+            window: CpuAttention(key_runs(paths, positions, window, TILE), *shape)
+            for window in self._windows
+        }
+        self._forward(tokens, positions, slots, attention)
+
+    def _forward(
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        slots: Tensor,
+        attention: abc.Mapping[int | None, Attention],
+    ) -> None:
+        output = self._model.base_model(
+            input_ids=tokens[None],
+            position_ids=positions[None],
+            use_cache=False,
+            step=_Step(self._keys, self._values, slots, attention),
+        )
+        self._states.index_copy_(0, slots, output.last_hidden_state[0])

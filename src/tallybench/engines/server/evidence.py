@@ -1,0 +1,50 @@
+"""Per-token numbers from a server's reply."""
+
+import zlib
+from array import array
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from tallybench.engines.server.wire import Choice
+
+
+@dataclass(frozen=True)
+class Evidence:
+    pieces: list[str] = field(default_factory=list)
+    ids: list[int] | None = None
+    logprobs: list[float] = field(default_factory=list)
+    tops: list[list[float]] = field(default_factory=list)  # the likeliest tokens' logprobs
+
+    @classmethod
+    def of(cls, choice: Choice) -> "Evidence":
+        given = choice.logprobs
+        if given is None:
+            return cls(ids=choice.token_ids)
+        if given.content is None:
+            tops = [list(top.values()) if top else [] for top in given.top_logprobs or ()]
+            return cls(given.tokens, choice.token_ids, given.token_logprobs, tops)
+        ids = [entry.id for entry in given.content if entry.id is not None]
+        return cls(
+            [entry.token for entry in given.content],
+            ids if len(ids) == len(given.content) else None,
+            [entry.logprob for entry in given.content],
+            [[a.logprob for a in e.top_logprobs if a.logprob is not None] for e in given.content],
+        )
+
+    def tokens(self) -> "array[int]":
+        """Without ids, checksums of the pieces still show where two samples part."""
+        return array("i", self.ids or [zlib.crc32(piece.encode()) >> 1 for piece in self.pieces])
+
+    def surprisal(self, temperature: float, top_p: float) -> "array[float]":
+        """A lower bound under the sampled distribution; empty if none can be given."""
+        if temperature == 0 or len(self.tops) != len(self.logprobs) or not any(self.tops):
+            return array("f")
+        # Tokens that we do not see only add to the normaliser, and the nucleus holds top_p of it.
+        own = np.array(self.logprobs)
+        token_of = np.repeat(np.arange(len(own)), list(map(len, self.tops)))
+        tops = np.fromiter(chain.from_iterable(self.tops), float, len(token_of))
+        ratios = np.exp(np.minimum((tops - own[token_of]) / temperature, 80))
+        normaliser = top_p * np.bincount(token_of, ratios, len(own))
+        return array("f", np.log(np.maximum(normaliser, 1)).astype(np.float32).tobytes())

@@ -1,0 +1,187 @@
+"""Start the official vLLM in an environment of its own, and stop it again."""
+
+import argparse
+import asyncio
+import json
+import os
+import secrets
+import shlex
+import socket
+import subprocess
+import sys
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from tallybench import shipped
+from tallybench.engines.codec import Codec
+from tallybench.engines.gpus import GpuMeter, visible_gpus
+from tallybench.engines.hardware import cpu_name
+from tallybench.engines.server.completion import continue_tokens
+from tallybench.engines.server.endpoint import Endpoint
+from tallybench.engines.server.engine import ServerEngine
+from tallybench.engines.server.profile import discover
+from tallybench.settings import EngineSettings
+from tallybench.types import Completion, Request, TallyError
+
+_DTYPES = {"auto": "auto", "fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # what --max-lora-rank accepts
+_CALLS_A_REPLICA = 256
+_START_SECONDS = 3600  # a first start installs vLLM and compiles kernels
+_LOG_LINES = 30
+_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+
+
+def _in_own_environment(program: str) -> list[str]:
+    from uv import find_uv_bin
+
+    tools = shipped.pyproject()["tool"]
+    offline = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on")
+    return [
+        *(find_uv_bin(), "tool", "run", *(["--offline"] if offline else [])),
+        *("--python", sys.executable, "--exclude-newer", tools["uv"]["exclude-newer"]),
+        *("--from", f"vllm=={tools['tallybench']['vllm']}", program),
+    ]
+
+
+def command(settings: EngineSettings) -> list[str]:
+    own = settings.vllm_command
+    return shlex.split(own) if own else _in_own_environment("vllm")
+
+
+def _output(arguments: list[str]) -> str:
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    if done.returncode or not done.stdout.strip():
+        raise TallyError(f"vLLM cannot be set up. The end of its output:\n{_tail(done.stderr)}")
+    return done.stdout
+
+
+def install(settings: EngineSettings) -> None:
+    """Through Python, as vLLM's own command fails on a login node with no GPU."""
+    if not settings.vllm_command:
+        _output([*_in_own_environment("python"), "--version"])
+
+
+def version(settings: EngineSettings) -> str:
+    if settings.vllm_command:
+        return _output([*command(settings), "--version"]).split()[-1]
+    return str(shipped.pyproject()["tool"]["tallybench"]["vllm"])
+
+
+def parallelism(settings: EngineSettings) -> tuple[int, int]:
+    """The replicas and the GPUs that vllm_args asks for."""
+    options = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
+    for kind in ("data", "tensor", "pipeline"):
+        names = (f"--{kind}-parallel-size", f"--{kind}_parallel_size", f"-{kind[0]}p")
+        options.add_argument(*names, dest=kind, type=int, default=1)
+    sizes, _ = options.parse_known_args(shlex.split(settings.vllm_args))
+    return sizes.data, sizes.data * sizes.tensor * sizes.pipeline
+
+
+def gpu_meter(settings: EngineSettings) -> GpuMeter | None:
+    if handles := visible_gpus():
+        return GpuMeter(handles, parallelism(settings)[1])
+    if settings.vllm_command:  # the user's own build may run on something else
+        return None
+    raise TallyError(
+        "engine.kind is 'vllm', but no NVIDIA GPU is visible here. Run on a GPU node, or set "
+        "engine.kind to 'local' or 'server'."
+    )
+
+
+def serve_arguments(
+    folder: Path, adapter: Path | None, context: int, share: float, settings: EngineSettings
+) -> list[str]:
+    arguments = ["serve", str(folder), "--dtype", _DTYPES[settings.precision]]
+    arguments += ["--max-model-len", str(context), "--gpu-memory-utilization", f"{0.9 * share:g}"]
+    if adapter:
+        config = json.loads((adapter / "adapter_config.json").read_bytes())
+        rank = next((allowed for allowed in _LORA_RANKS if allowed >= config["r"]), config["r"])
+        arguments += ["--enable-lora", "--max-lora-rank", str(rank)]
+        arguments += ["--lora-modules", f"adapter={adapter}"]
+    # The last of a repeated option counts, so the user's can change those above but not these.
+    return [
+        *arguments,
+        *shlex.split(settings.vllm_args),
+        *("--served-model-name", "model", "--host", "127.0.0.1"),
+        *("--generation-config", "vllm", "--logprobs-mode", "raw_logprobs"),
+    ]
+
+
+class Process:
+    def __init__(self, arguments: list[str], settings: EngineSettings, log: Path):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.key = secrets.token_urlsafe()  # others on this machine can reach loopback too
+        self._log = log
+        # Ray's workers on other machines must be able to reach this one.
+        across_machines = any(word.rpartition("=")[2] == "ray" for word in arguments)
+        loopback = {} if across_machines else _LOOPBACK
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("wb") as output:
+            lifeline = [sys.executable, "-m", "tallybench.engines.lifeline"]
+            self._process = subprocess.Popen(
+                [*lifeline, *command(settings), *arguments, "--port", str(self.port)],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=os.environ | loopback | {"VLLM_API_KEY": self.key},
+                start_new_session=True,
+            )
+
+    def check_alive(self) -> None:
+        if self._process.poll() is not None:
+            raise self._error("stopped")
+
+    async def wait_until_listening(self) -> None:
+        for _ in range(_START_SECONDS * 4):
+            self.check_alive()
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 1):
+                return
+            await asyncio.sleep(0.25)
+        raise self._error(f"did not start in {_START_SECONDS} s")
+
+    def _error(self, what: str) -> TallyError:
+        log = self._log.read_text(errors="replace").replace(self.key, "[key]")
+        return TallyError(f"vLLM {what}. The end of {self._log}:\n{_tail(log)}")
+
+    def stop(self) -> None:
+        self._process.communicate()  # closes the lifeline and waits
+
+
+def _tail(text: str) -> str:
+    return "\n".join(text.splitlines()[-_LOG_LINES:])
+
+
+async def start(
+    arguments: list[str],
+    codec: Codec,
+    settings: EngineSettings,
+    software: str,
+    meter: GpuMeter | None,
+    log: Path,
+) -> ServerEngine:
+    async with AsyncExitStack() as stack:
+        process = Process(arguments, settings, log)
+        stack.callback(process.stop)
+        await process.wait_until_listening()
+        url = f"http://127.0.0.1:{process.port}/v1"
+        endpoint = Endpoint(url, process.key, settings, process.check_alive)
+        stack.push_async_callback(endpoint.aclose)
+        name = "adapter" if "--lora-modules" in arguments else "model"
+        profile = await discover(endpoint, name, "completions", codec.thinking)
+        codec.context = profile.context or codec.context
+        hardware = meter.hardware if meter else cpu_name()
+
+        async def complete(request: Request) -> Completion:
+            if meter is None:
+                completion = await continue_tokens(endpoint, profile, codec, request)
+            else:
+                with meter.share() as share:
+                    completion = await continue_tokens(endpoint, profile, codec, request)
+                peak = meter.peak_bytes()
+                completion = replace(completion, engine_seconds=share.seconds, peak_gpu_bytes=peak)
+            return replace(completion, hardware=hardware, software=software)
+
+        concurrency = settings.batch or _CALLS_A_REPLICA * parallelism(settings)[0]
+        return ServerEngine(complete, concurrency, stack.pop_all().aclose)

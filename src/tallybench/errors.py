@@ -1,0 +1,31 @@
+"""Ending a command with one line that names the cause."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tallybench.types import TallyError
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a model or a file must not drive the terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. Finished calls are kept.", file=sys.stderr)
+        sys.exit(130)
+    except (TallyError, OSError, ExceptionGroup) as raised:
+        error: Exception = raised
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if not isinstance(error, TallyError | OSError):
+            raise
+        sys.exit(f"error: {printable(str(error))}")

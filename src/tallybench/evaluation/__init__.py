@@ -1,0 +1,1 @@
+"""Where gold meets decisions: cost, accuracy and verdicts."""

@@ -1,0 +1,120 @@
+"""Load a parser file and hold it to its contract."""
+
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tallybench.files import sha256
+from tallybench.numbers import is_canonical
+from tallybench.types import Call, Parsed, TallyError
+
+PATIENCE_SECONDS = 5.0
+
+
+class _Hung(BaseException):
+    """Not an Exception, so that a parser's own `except Exception` cannot swallow it."""
+
+
+def _give_up(*_: object) -> None:
+    raise _Hung
+
+
+def execute(source: bytes, path: str) -> ModuleType:
+    """Run exactly these bytes as a module: no bytecode cache can stand in for them."""
+    module = ModuleType(f"tallybench_user_{sha256(source)}")
+    sys.modules[module.__name__] = module  # dataclasses and Pydantic look their module up
+    exec(compile(source, path, "exec"), module.__dict__)
+    return module
+
+
+class Parser:
+    def __init__(self, source: bytes, path: str):
+        self.source = source
+        self.path = path
+        self.hash = sha256(source)
+        with self._blamed("while loading"):
+            module = execute(source, path)
+        if not callable(getattr(module, "parse", None)):
+            raise TallyError(f"The parser {path} defines no function parse(text, finish).")
+        self._parse = module.parse
+
+    @property
+    def reference(self) -> dict[str, str]:
+        return {"path": self.path, "hash": self.hash}
+
+    @classmethod
+    def load(cls, path: Path, shown_as: str | None = None) -> "Parser":
+        return cls(path.read_bytes(), shown_as or str(path))
+
+    def parse(self, text: str, finish: str, sample: str) -> Parsed:
+        """`sample` names the text in an error."""
+        with self._blamed(f"on {sample}"):
+            result = self._parse(text, finish)
+        if fault := _fault(result, len(text)):
+            raise TallyError(
+                f"The parser {self.path} returned {result!r:.100} on {sample}: {fault}"
+            )
+        value, rule, span = result
+        return Parsed(value, rule, None if span is None else (span[0], span[1]))
+
+    def read(self, call: Call, where: str) -> Parsed:
+        text = call.text
+        if text.lstrip().startswith("<think>") and "</think>" not in text:
+            return Parsed(None, "unclosed-thinking", None)  # no answer, whatever the parser
+        return self.parse(text, call.completion.finish, f"{call.name} of {where}")
+
+    @contextmanager
+    def _blamed(self, when: str) -> Iterator[None]:
+        try:
+            with _deadline(PATIENCE_SECONDS):
+                yield
+        except _Hung:
+            message = (
+                f"The parser {self.path} was still running after {PATIENCE_SECONDS:g} s {when}."
+            )
+            raise TallyError(message) from None
+        except (Exception, SystemExit) as error:
+            frames = [
+                f for f in traceback.extract_tb(error.__traceback__) if f.filename == self.path
+            ]
+            line = f", line {frames[-1].lineno}," if frames else ""
+            raise TallyError(
+                f"The parser {self.path}{line} raised {type(error).__name__} {when}: {error}"
+            ) from error
+
+
+@contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    """A signal, because only that interrupts a runaway regular expression."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGALRM, _give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def _fault(result: Any, length: int) -> str | None:
+    if not isinstance(result, tuple | list) or len(result) != 3:
+        return "expected (answer, rule, span)."
+    value, rule, span = result
+    if value is not None and not (isinstance(value, str) and is_canonical(value)):
+        return "the answer must be None or a canonical string, such as '1200', '-0.5' or '1/3'."
+    if not isinstance(rule, str) or not rule:
+        return "the rule must be a name."
+    match span:
+        case None:
+            return None
+        case (int(start), int(end)) if 0 <= start <= end <= length:
+            return None
+    return "the span must be None or (start, end) inside the text."

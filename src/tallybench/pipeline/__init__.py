@@ -1,0 +1,1 @@
+"""What each DVC stage and Prefect task does."""

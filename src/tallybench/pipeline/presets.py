@@ -1,0 +1,72 @@
+"""Presets: partial settings that `tallybench use` writes into params.yaml."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from tallybench import shipped
+from tallybench.files import read_text, read_yaml, write_bytes
+from tallybench.settings import Settings, load_settings, suggest, validate
+from tallybench.types import TallyError
+
+_FOLDER = Path("data/presets")
+
+
+def _presets() -> dict[str, Path]:
+    return {
+        p.stem: p
+        for root in (shipped.ROOT, Path())
+        for p in sorted((root / _FOLDER).glob("*.yaml"))
+    }
+
+
+def preset_models() -> dict[str, str | None]:
+    """The revision that the presets give each of their models."""
+    models = (read_yaml(path).get("model") or {} for path in _presets().values())
+    return {model["name"]: model.get("revision") for model in models if "name" in model}
+
+
+def apply_preset(name: str, params: Path) -> str | None:
+    """Returns the user's own model if it was kept in place of the preset's."""
+    presets, current = _presets(), load_settings(params)
+    if name not in presets:
+        raise TallyError(f"There is no preset '{name}': {suggest(name, list(presets))}")
+    yaml = YAML()  # round trip, which keeps the comments
+    yaml.preserve_quotes = True
+    yaml.representer.add_representer(type(None), _write_null)
+    document, preset = yaml.load(read_text(params)), yaml.load(read_text(presets[name]))
+
+    model, theirs = current.model, preset_models()
+    is_own = bool(
+        model.name not in theirs or model.adapter or model.revision not in (None, *theirs.values())
+    )
+    if is_own:
+        preset.pop("model", None)
+    if current.engine.kind == "server":  # the address says where the user's model is
+        preset.pop("engine", None)
+    if current.data.name == "file" and "data" in preset:
+        preset["data"].setdefault("path", None)  # it named that file, not a copy of GSM8K
+    for key, value in preset.items():
+        if key != "arms" and isinstance(value, dict) and isinstance(document.get(key), dict):
+            document[key].update(value)
+        elif key == "arms":
+            _replace_arms(document[key], value)
+        else:
+            document[key] = value
+    validate(Settings, document, f"{params} with the preset {name}")
+    text = io.BytesIO()
+    yaml.dump(document, text)
+    write_bytes(params, text.getvalue())
+    return model.name if is_own else None
+
+
+def _replace_arms(arms: Any, wanted: Any) -> None:
+    for name in [name for name in arms if name not in wanted]:
+        del arms[name]
+    arms.update(wanted)
+
+
+def _write_null(representer: Any, _: None) -> Any:
+    return representer.represent_scalar("tag:yaml.org,2002:null", "null")

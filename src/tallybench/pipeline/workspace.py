@@ -1,0 +1,50 @@
+"""Make a new workspace, and download what a run needs ahead of it."""
+
+import shutil
+from pathlib import Path
+
+from tallybench import shipped
+from tallybench.git import git
+from tallybench.settings import Settings
+from tallybench.types import TallyError
+
+_IN_THE_WHEEL = ("tool", "hatch", "build", "targets", "wheel", "force-include")
+
+
+def create_workspace(folder: Path) -> None:
+    files = shipped.pyproject()
+    for key in _IN_THE_WHEEL:
+        files = files[key]
+    names = [name for name in files if name != "pyproject.toml"]
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise TallyError(f"{folder / taken[0]} exists already: choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    if git("init", "--quiet", folder=folder) is None:
+        raise TallyError(f"`git init` failed in {folder}. DVC needs git: is it installed?")
+    for name in names:
+        source, target = shipped.ROOT / name, folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copyfile(source, target)
+    git("add", *names, folder=folder)
+
+
+def fetch(settings: Settings, starter: Path) -> list[str]:
+    """Returns a line for each thing that is now at hand."""
+    from tallybench.datasets import load_slice
+    from tallybench.engines import vllm
+    from tallybench.engines.factory import EngineFactory
+    from tallybench.pipeline.pin import make_pin
+
+    fetched = [f"{len(load_slice(settings.data, starter))} questions of {settings.data.name}"]
+    engines = EngineFactory(settings, make_pin(settings))
+    for role, model in settings.models.items():
+        if settings.engine.kind != "server":
+            engines.weights(role)
+        fetched.append(model.name)
+    if settings.engine.kind == "vllm":
+        vllm.install(settings.engine)
+        fetched.append(f"vLLM {engines.pin['vllm']}")
+    return fetched

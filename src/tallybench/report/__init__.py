@@ -1,0 +1,1 @@
+"""A run's summary as people read it: in the terminal, as a page, and as DVC plots."""

@@ -1,0 +1,93 @@
+"""A run's folder. It holds all that an audit needs, so it is also what MLflow and bundles keep."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tallybench.files import hash_file, hash_value, read_json_lines, write_bytes
+from tallybench.store.formats import read_record, write_record
+from tallybench.types import Question, TallyError
+
+
+def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    write_bytes(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+class Inputs:
+    """The frozen inputs: data/frozen in a workspace, and their copy in a run."""
+
+    def __init__(self, folder: Path):
+        self.folder = folder
+        self.questions = folder / "questions.jsonl"
+        self.gold = folder / "gold.jsonl"
+        self.prompts = folder / "prompts.json"
+        self.parser = folder / "parser.py"
+        self.pin = folder / "pin.json"
+
+    def read_questions(self) -> list[Question]:
+        return [Question(row["id"], row["question"]) for _, row in read_json_lines(self.questions)]
+
+    def read_gold(self) -> dict[str, str]:
+        return {row["id"]: row["gold"] for _, row in read_json_lines(self.gold)}
+
+    def arm_source(self, arm: str) -> Path:
+        return self.folder / "arms" / f"{arm}.py"
+
+    def slice_hash(self) -> str:
+        return hash_value([hash_file(self.questions), hash_file(self.gold)])
+
+
+class RunFolder:
+    def __init__(self, folder: Path):
+        self.folder = folder
+        self.inputs = Inputs(folder / "inputs")
+        self.calls = folder / "calls.parquet"
+        self.traces = folder / "traces.parquet"
+        self.generation = folder / "generation.json"
+        self.answers = folder / "answers.parquet"
+        self.decisions = folder / "decisions.parquet"
+        self.guards = folder / "guards.json"
+        self.summary = folder / "summary.json"
+        self.metrics = folder / "metrics.json"
+        self.manifest = folder / "manifest.json"
+
+    def seal(self, settings: Mapping[str, Any], git: Mapping[str, Any]) -> None:
+        """Record every file's hash. The run's id is the hash of that record."""
+        paths = [self.calls, self.traces, self.generation, self.answers, self.decisions]
+        paths += [self.guards, self.summary, self.metrics]
+        paths += sorted(path for path in self.inputs.folder.rglob("*") if path.is_file())
+        files = {path.relative_to(self.folder).as_posix(): hash_file(path) for path in paths}
+        manifest = {"settings": settings, "git": git, "files": files}
+        write_record(self.manifest, {"id": _run_id(manifest), **manifest})
+
+    def read_manifest(self) -> dict[str, Any]:
+        manifest = read_record(self.manifest)
+        if manifest.get("id") != _run_id({k: v for k, v in manifest.items() if k != "id"}):
+            raise TallyError(f"{self.manifest.name} was altered after the run was scored.")
+        if any(Path(name).is_absolute() or ".." in Path(name).parts for name in manifest["files"]):
+            raise TallyError(f"{self.manifest.name} names a file outside the run.")
+        return manifest
+
+    def verify(self, *only: Path) -> dict[str, Any]:
+        """The manifest, once the files (or just these) are shown to be the ones it sealed."""
+        manifest = self.read_manifest()
+        for name, expected in manifest["files"].items():
+            path = self.folder / name
+            if (not only or path in only) and not (path.is_file() and hash_file(path) == expected):
+                raise TallyError(
+                    f"{name} was {'altered' if path.is_file() else 'removed'} after run "
+                    f"{manifest['id']} was scored. In a workspace, `dvc repro` scores it again "
+                    "and `dvc checkout --force` restores it."
+                )
+        return manifest
+
+    def sealed_files(self) -> list[str]:
+        return [*self.verify()["files"], self.manifest.name]
+
+    def read_summary(self) -> dict[str, Any]:
+        return {"run": self.verify(self.summary)["id"], **read_record(self.summary)}
+
+
+def _run_id(manifest: Mapping[str, Any]) -> str:
+    return hash_value(manifest)[:16]

@@ -1,0 +1,182 @@
+"""MLflow: a parent run for each comparison, and a child for each arm."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from tallybench.store.run import RunFolder
+from tallybench.types import TallyError
+
+RUN_TAG = "tallybench.run"
+_EXPERIMENT = "tallybench"
+_ARTIFACTS = "run"
+
+
+@contextmanager
+def open_store(state: Path) -> Iterator[Any]:
+    """The team's store if MLFLOW_TRACKING_URI is set, else our own SQLite file."""
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    from mlflow import MlflowClient, MlflowException
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    state.mkdir(parents=True, exist_ok=True)
+    # Processes that create the database at once leave it unusable.
+    with FileLock(state / "mlflow.lock"):
+        try:
+            yield MlflowClient(
+                os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{state}/mlflow.db"
+            )
+        except MlflowException as error:
+            raise TallyError(f"MLflow: {error.message}") from error
+
+
+def _experiment(client: Any, state: Path) -> str:
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT)
+    found = client.get_experiment_by_name(name)
+    if found is None:
+        own = not os.environ.get("MLFLOW_TRACKING_URI")
+        return str(client.create_experiment(name, (state / "artifacts").as_uri() if own else None))
+    if found.lifecycle_stage == "deleted":
+        client.restore_experiment(found.experiment_id)
+    return str(found.experiment_id)
+
+
+def track(results: RunFolder, state: Path) -> str:
+    """The parent run's id. A run that is logged already is not logged again."""
+    manifest, summary = results.verify(), results.read_summary()
+    with open_store(state) as client:
+        experiment = _experiment(client, state)
+        earlier = client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{manifest['id']}'")
+        for run in earlier:
+            if "mlflow.parentRunId" not in run.data.tags and run.info.status == "FINISHED":
+                return str(run.info.run_id)
+        for run in earlier:  # left by an attempt that was interrupted
+            client.delete_run(run.info.run_id)
+
+        tags, settings = _tags(manifest, summary), manifest["settings"]
+        name = f"{Path(settings['model']['name']).name} on {settings['data']['name']}"
+        parent = client.create_run(experiment, tags=tags, run_name=name).info.run_id
+        full_budgets = {row["arm"]: row for row in summary["rows"]}.values()
+        headline = [
+            (f"{row['arm']}/accuracy", row["accuracy"], row["budget"]) for row in full_budgets
+        ]
+        _log(client, parent, settings, headline)
+        for file in results.sealed_files():
+            client.log_artifact(
+                parent, str(results.folder / file), (_ARTIFACTS / Path(file)).parent.as_posix()
+            )
+        for arm, options in settings["arms"].items():
+            of_child = tags | {"mlflow.parentRunId": parent, "arm": arm}
+            child = client.create_run(experiment, tags=of_child, run_name=arm).info.run_id
+            _log(client, child, options or {}, list(_series(summary["rows"], arm)))
+            client.set_terminated(child)
+        client.set_terminated(parent)
+        return str(parent)
+
+
+def _tags(manifest: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, str]:
+    model = summary["models"]["generator"]
+    source = model.get("source", {})
+    tags = {
+        RUN_TAG: manifest["id"],
+        "slice": summary["slice"],
+        "prompts": summary["prompts"],
+        "parser": summary["parser"]["hash"],
+        "model": model["name"],
+        "model_revision": source.get("revision") or source.get("files"),
+        "git_commit": manifest["git"]["commit"],
+        "mlflow.source.git.commit": manifest["git"]["commit"],
+        "git_uncommitted_changes": manifest["git"]["uncommitted_changes"],
+    }
+    return {key: str(value) for key, value in tags.items() if value is not None}
+
+
+def _series(rows: list[dict[str, Any]], arm: str) -> Iterator[tuple[str, float, int]]:
+    """Each measure over the budgets. A variant's are named "variant/measure"."""
+    for row in rows:
+        owner, _, variant = row["arm"].partition("/")
+        for key, value in row.items():
+            if owner == arm and key != "budget" and isinstance(value, int | float):
+                yield f"{variant}/{key}".removeprefix("/"), value, row["budget"]
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, str(value)
+
+
+def _log(
+    client: Any, run: str, params: Mapping[str, Any], points: list[tuple[str, float, int]]
+) -> None:
+    from mlflow.entities import Metric, Param
+
+    now = int(time.time() * 1000)
+    metrics = [Metric(key, value, now, step) for key, value, step in points]  # type: ignore[no-untyped-call]
+    client.log_batch(run, metrics, [Param(*pair) for pair in _flat(params)])  # type: ignore[no-untyped-call]
+
+
+def _finished(client: Any) -> list[Any]:
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    query = f"tags.`{RUN_TAG}` != '' AND attributes.status = 'FINISHED'"
+    page = client.search_runs(experiments, query)
+    runs = list(page)
+    while page.token:
+        page = client.search_runs(experiments, query, page_token=page.token)
+        runs += page
+    return runs
+
+
+def download_run(reference: str, state: Path, into: Path) -> RunFolder | None:
+    """By the start of its MLflow id, one of its children's, or its own id."""
+    with open_store(state) as client:
+        runs = _finished(client)
+        found = {
+            run.data.tags.get("mlflow.parentRunId", run.info.run_id)
+            for run in runs
+            if run.info.run_id.startswith(reference) or run.data.tags[RUN_TAG].startswith(reference)
+        }
+        if len(found) > 1:
+            raise TallyError(f"'{reference}' starts the ids of {len(found)} runs: give more of it.")
+        if not found:
+            return None
+        parent = next(run for run in runs if run.info.run_id in found)
+        # MLflow stores absolute paths, which are wrong once a workspace has moved.
+        beside = state / "artifacts" / parent.info.run_id / "artifacts" / _ARTIFACTS
+        if not beside.is_dir():
+            beside = Path(client.download_artifacts(parent.info.run_id, _ARTIFACTS, str(into)))
+        folder = RunFolder(beside)
+        if folder.read_manifest()["id"] != parent.data.tags[RUN_TAG]:
+            raise TallyError(f"The artifacts of MLflow run {parent.info.run_id} were replaced.")
+        return folder
+
+
+def logged_accuracies(state: Path) -> Iterator[dict[str, Any]]:
+    """Every accuracy that a past run reported, newest run first."""
+    with open_store(state) as client:
+        for run in _finished(client):
+            tags = run.data.tags
+            keys = (key for key in run.data.metrics if key.rpartition("/")[2] == "accuracy")
+            for key in keys if "arm" in tags else ():
+                for point in client.get_metric_history(run.info.run_id, key):
+                    yield {
+                        "mlflow_run": tags["mlflow.parentRunId"],
+                        "run": tags[RUN_TAG],
+                        "date": time.strftime(
+                            "%Y-%m-%d %H:%M", time.gmtime(run.info.start_time / 1000)
+                        ),
+                        "arm": f"{tags['arm']}/{key}".removesuffix("/accuracy"),
+                        "budget": point.step,
+                        "accuracy": point.value,
+                        "model": tags["model"],
+                        "parser": tags["parser"],
+                    }

@@ -1,0 +1,198 @@
+"""The vocabulary that every layer shares. Standard library only."""
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, Literal, Protocol
+
+Finish = Literal["stop", "length"]
+ModelRole = Literal["generator", "discriminator"]
+Feature = Literal["logprobs", "continuation"]
+# sample: an independent draw. solution: any other text meant to end in an answer. part: the rest.
+CallKind = Literal["sample", "solution", "part"]
+Priority = tuple[int, int]  # lower goes first
+
+
+class TallyError(Exception):
+    """A failure that the user can act on: the message names the cause and the fix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Preamble:
+    """What many prompts start with: a system prompt and (user, assistant) exemplars."""
+
+    system: str = ""
+    examples: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    preamble: Preamble
+    user: str
+    stop: tuple[str, ...] = ()
+    prefill: str = ""  # the start of the assistant's answer, which the model continues
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    prompt: Prompt
+    temperature: float
+    top_p: float
+    seed: int
+    max_tokens: int  # shared by the prefill and the output
+    max_new_tokens: int
+    model: ModelRole = "generator"
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    """What an engine returned. None means not measured; so does an empty per-token array."""
+
+    text: str  # up to the stop string, which the token counts and arrays still include
+    finish: Finish
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+    engine_seconds: float | None = None
+    peak_gpu_bytes: int | None = None
+    request_id: str | None = None
+    hardware: str | None = None
+    software: str | None = None
+    tokens: "array[int]" = field(default_factory=lambda: array("i"))
+    offsets: "array[int]" = field(default_factory=lambda: array("i"))  # each token's start in text
+    logprobs: "array[float]" = field(default_factory=lambda: array("f"))  # before temperature
+    surprisal: "array[float]" = field(default_factory=lambda: array("f"))  # as sampled; lower bound
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A model call, as one arm used it."""
+
+    name: str  # "role/index", unique in its trace
+    key: str  # the content address
+    request: Request
+    completion: Completion
+    kind: CallKind
+    after: tuple[str, ...] = ()
+    verification: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.request.prompt.prefill + self.completion.text
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    outcome: Mapping[str, Any]
+    after: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something that a search chose, such as a cut or a tree node. The data must fit JSON."""
+
+    name: str
+    data: Mapping[str, Any]
+
+
+Event = Call | ToolCall | Note
+Trace = Sequence[Event]
+Answers = Mapping[str, str | None]  # by call name
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """One arm's trace on one question."""
+
+    question: str
+    arm: str
+    repeat: int
+    trace: Trace
+
+    @property
+    def calls(self) -> list[Call]:
+        return [event for event in self.trace if isinstance(event, Call)]
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    value: str | None  # None: the text commits to no answer
+    rule: str
+    span: tuple[int, int] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    budget: int
+    answer: str | None
+    used: tuple[str, ...]  # model and tool calls; what they waited for is charged too
+    voters: tuple[str, ...]  # the calls whose answers were candidates
+    variant: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    generation_prompt_tokens: int | None
+    generation_output_tokens: int | None
+    verification_prompt_tokens: int | None
+    verification_output_tokens: int | None
+    discriminator_prompt_tokens: int | None  # the part of the above that a second model took
+    discriminator_output_tokens: int | None
+    output_tokens: int | None
+    total_tokens: int | None
+    model_calls: int
+    tool_calls: int
+    serial_tokens: int | None
+    wall_seconds: float | None
+    engine_seconds: float | None
+    money: float | None
+
+
+class Engine(Protocol):
+    async def generate(self, request: Request, priority: Priority) -> Completion: ...
+
+    async def close(self) -> None: ...
+
+
+class Model(Protocol):
+    """An arm's door to the model, for one question and repeat."""
+
+    @property
+    def max_tokens(self) -> int:
+        """The room that one sample has."""
+
+    def prompt(self, task: str, **fields: str) -> Prompt:
+        """A task of the prompt pack, filled in."""
+
+    async def sample(self, index: int) -> Call:
+        """A member of the question's pool of independent solutions, which all arms share."""
+
+    async def generate(
+        self,
+        prompt: Prompt,
+        role: str,
+        index: int = 0,
+        *,
+        kind: CallKind = "solution",
+        after: Iterable[Call | ToolCall] = (),
+        temperature: float | None = None,
+        max_new_tokens: int | None = None,
+        verification: bool = False,
+        model: ModelRole = "generator",
+    ) -> Call:
+        """One call, seeded by its role and index."""
+
+    def answer(self, call: Call) -> str | None:
+        """What the run's parser reads in a call."""
+
+    def random(self, role: str, index: int = 0) -> Random:
+        """A generator of its own, seeded as calls are."""
