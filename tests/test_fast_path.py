@@ -143,7 +143,7 @@ def test_the_sampler_draws_from_the_nucleus(temperature, top_p, device):
     expected = dict(zip(order[inside].tolist(), nucleus.tolist(), strict=True))
 
     n = 20_000
-    rows = logits.to(device).expand(n, -1)
+    rows = logits.to(device).repeat(n, 1)
     draws = draw(rows, [temperature] * n, [top_p] * n, [Random(seed) for seed in range(n)])
     counts = Counter(draws.tokens)
     assert set(counts) == set(expected)
@@ -156,7 +156,7 @@ def test_the_sampler_draws_from_the_nucleus(temperature, top_p, device):
 
 def test_temperature_zero_takes_the_likeliest_token():
     logits = torch.randn(3, 300, generator=torch.Generator().manual_seed(0))
-    draws = draw(logits, [0, 1, 0], [0.95] * 3, [Random(seed) for seed in range(3)])
+    draws = draw(logits.clone(), [0, 1, 0], [0.95] * 3, [Random(seed) for seed in range(3)])
     assert draws.tokens[::2] == logits.argmax(1)[::2].tolist()
     assert draws.surprisal[::2] == [0, 0]
 

@@ -112,20 +112,20 @@ tasks:
     examples:
       - question: *lanterns
         reply: |-
-          Fact 1: A market stall has 8 boxes of lanterns.
-          Fact 2: Each box holds 5 lanterns.
-          Fact 3: The stall sells 13 lanterns.
+          - A market stall has 8 boxes of lanterns.
+          - Each box holds 5 lanterns.
+          - The stall sells 13 lanterns.
           How many lanterns are left?
       - question: *canoes
         reply: |-
-          Fact 1: A canoe costs $14 an hour to rent.
-          Fact 2: A life jacket costs $3.
-          Fact 3: A group rents a canoe for 3 hours and takes 2 life jackets.
-          Fact 4: They pay with $60.
+          - A canoe costs $14 an hour to rent.
+          - A life jacket costs $3.
+          - A group rents a canoe for 3 hours and takes 2 life jackets.
+          - They pay with $60.
           How many dollars of change do they get?
       - question: *stamps
         reply: |-
-          Fact 1: A collector has 29 old stamps.
-          Fact 2: She buys 16 more stamps.
-          Fact 3: She puts 9 stamps on each sheet.
+          - A collector has 29 old stamps.
+          - She buys 16 more stamps.
+          - She puts 9 stamps on each sheet.
           How many sheets does she fill?

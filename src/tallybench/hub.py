@@ -1,7 +1,7 @@
 """Downloads from the Hugging Face hub, with errors that name the setting to change."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from tallybench.types import TallyError
@@ -19,6 +19,12 @@ def reaching(what: str, advice: str) -> Iterator[None]:
         ) from error
 
 
+def _progress_bars(wanted: bool) -> AbstractContextManager[object]:
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    return nullcontext() if wanted else disable_progress_bars()
+
+
 def resolve(name: str, revision: str | None, setting: str) -> str:
     """The commit that a revision stands for now."""
     from huggingface_hub import HfApi
@@ -32,7 +38,7 @@ def snapshot(name: str, commit: str, patterns: list[str], setting: str) -> Path:
     from huggingface_hub import snapshot_download
 
     advice = f"Check {setting} and that its revision is its own (null takes the newest)."
-    with reaching(f"{name} at {commit}", advice):
+    with reaching(f"{name} at {commit}", advice), _progress_bars("*.safetensors" in patterns):
         # Not subfolders: they hold other formats and training checkpoints.
         folder = snapshot_download(
             name, revision=commit, allow_patterns=patterns, ignore_patterns=["*/*"]

@@ -5,6 +5,7 @@ operators, with no padding or copy. The parts merge by their log-sum-exp.
 """
 
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -26,23 +27,26 @@ class CpuAttention:
         )
         counts = audiences % (TILE + 1)
         dense = (counts >= _DENSE_QUERIES) & (counts * sizes >= _DENSE_PAIRS)
+        group = heads // kv_heads
         self._blocks = []
         for block in dense.nonzero()[:, 0].tolist():
             first, count = divmod(int(audiences[block]), TILE + 1)
-            slots = _as_slice(runs.slots[audience_of == block])
-            self._blocks.append((slice(first, first + count), slots))
+            rows = (first * group, count * group)
+            self._blocks.append((rows, _picker(runs.slots[audience_of == block])))
+        rows_of_blocks = _ranges(audiences[dense] // (TILE + 1) * group, counts[dense] * group)
+        head = torch.arange(kv_heads)[:, None]
+        self._row_of_part = (rows_of_blocks + queries * group * head).flatten()
 
         sparse = ~dense[audience_of]
         counts = runs.counts[sparse]
         query = _ranges(runs.firsts[sparse], counts)
         slots = (query * capacity + runs.slots[sparse].repeat_interleave(counts)).sort()[0]
         # One sparse row for each (key head, query, head in the group), in that order.
-        group = heads // kv_heads
         lengths = torch.bincount(query, minlength=queries)
         starts = (lengths.cumsum(0) - lengths).repeat_interleave(group)
         lengths = lengths.repeat_interleave(group)
         one_head = slots[_ranges(starts, lengths)] % capacity
-        self._columns = (one_head + capacity * torch.arange(kv_heads)[:, None]).flatten()
+        self._columns = (one_head + capacity * head).flatten()
         lengths = lengths.repeat(kv_heads)
         self._offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
         self._row_of = torch.repeat_interleave(lengths)
@@ -58,17 +62,18 @@ class CpuAttention:
     def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         """query: [queries, heads, dim]; keys, values: [key heads, slots, dim]."""
         queries, heads, dim = query.shape
-        kv_heads = len(keys)
-        grouped = query.float().unflatten(1, (kv_heads, -1)).transpose(0, 1).contiguous()
-        output, lse = self._dense(grouped, keys, values, scale)
-
+        kv_heads = keys.shape[0]
+        grouped = query.float().view(queries, kv_heads, -1).transpose(0, 1).reshape(-1, dim)
         scores = torch.sparse.sampled_addmm(
-            self._pattern, grouped.view(-1, dim), keys.view(-1, dim).T, beta=0, alpha=scale
+            self._pattern, grouped, keys.view(-1, dim).T, beta=0, alpha=scale
         ).values()
-        peak = torch.segment_reduce(scores, "max", offsets=self._offsets).maximum(lse)
+        peak = torch.segment_reduce(scores, "max", offsets=self._offsets, unsafe=True)
+        if self._blocks:
+            parts, lse = self._dense(grouped.view(1, kv_heads, -1, dim), keys, values, scale)
+            peak.scatter_reduce_(0, self._row_of_part, lse, "amax")
+
         weights = scores.sub_(peak.index_select(0, self._row_of)).exp_()
-        dense_weight = (lse - peak).exp_()
-        total = torch.segment_reduce(weights, "sum", offsets=self._offsets) + dense_weight
+        total = torch.segment_reduce(weights, "sum", offsets=self._offsets, unsafe=True)
         merged = embedding_bag(
             self._columns,
             values.view(-1, dim),
@@ -77,23 +82,25 @@ class CpuAttention:
             per_sample_weights=weights,
             include_last_offset=True,
         )
-        merged.addcmul_(output, dense_weight[:, None]).div_(total[:, None])
-        by_query = merged.view(kv_heads, queries, -1, dim).transpose(0, 1)
+        if self._blocks:
+            weights = lse.sub_(peak.index_select(0, self._row_of_part)).exp_()
+            total.index_add_(0, self._row_of_part, weights)
+            merged.index_add_(0, self._row_of_part, parts.mul_(weights[:, None]))
+        by_query = merged.div_(total[:, None]).view(kv_heads, queries, -1).transpose(0, 1)
         return by_query.reshape(queries, heads, dim).to(query.dtype)
 
     def _dense(
         self, grouped: Tensor, keys: Tensor, values: Tensor, scale: float
     ) -> tuple[Tensor, Tensor]:
-        output = torch.zeros_like(grouped)
-        lse = torch.full(grouped.shape[:-1], -torch.inf)
-        for rows, slots in self._blocks:
-            part, part_lse = attend_with_lse(
-                grouped[:, rows].flatten(1, 2), _pick(keys, slots), _pick(values, slots), scale
-            )
-            so_far, so_far_lse = output[:, rows].flatten(1, 2), lse[:, rows].flatten(1, 2)
-            so_far.lerp_(part, torch.sigmoid(part_lse - so_far_lse)[..., None])
-            so_far_lse.copy_(torch.logaddexp(so_far_lse, part_lse))
-        return output.flatten(0, 2), lse.flatten()
+        keys, values = keys[None], values[None]
+        outputs, lses = zip(
+            *(
+                attend_with_lse(grouped.narrow(2, *rows), pick(keys), pick(values), scale)
+                for rows, pick in self._blocks
+            ),
+            strict=True,
+        )
+        return torch.cat(outputs, 2).flatten(0, 2), torch.cat(lses, 2).flatten()
 
 
 def _ranges(starts: Tensor, lengths: Tensor) -> Tensor:
@@ -102,10 +109,8 @@ def _ranges(starts: Tensor, lengths: Tensor) -> Tensor:
     return shifts + torch.arange(len(shifts))
 
 
-def _as_slice(slots: Tensor) -> Tensor | slice:
-    low, high = int(slots.min()), int(slots.max())
-    return slice(low, high + 1) if high - low + 1 == len(slots) else slots
-
-
-def _pick(store: Tensor, slots: Tensor | slice) -> Tensor:
-    return store[:, slots] if isinstance(slots, slice) else store.index_select(1, slots)
+def _picker(slots: Tensor) -> Callable[[Tensor], Tensor]:
+    low, count = int(slots.min()), len(slots)
+    if int(slots.max()) - low + 1 == count:  # as a prefix usually is; then nothing is copied
+        return lambda store: store.narrow(2, low, count)
+    return lambda store: store.index_select(2, slots)

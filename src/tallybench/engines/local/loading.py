@@ -18,7 +18,7 @@ from tallybench.types import TallyError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CPU_MEMORY_GB = 4
-_CPU_BATCH, _GPU_BATCH, _PLAIN_BATCH = 64, 1024, 4
+_CPU_BATCH, _GPU_BATCH, _PLAIN_BATCH = 256, 1024, 4
 
 
 def load_model(folder: Path, adapter: Path | None, settings: EngineSettings) -> Any:

@@ -16,11 +16,8 @@ def cpu_has_bf16() -> bool:
 def attend_with_lse(
     query: Tensor, key: Tensor, value: Tensor, scale: float
 ) -> tuple[Tensor, Tensor]:
-    """Unmasked attention over [heads, tokens, dim], and each query's log-sum-exp."""
-    output, lse = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
-        query[None], key[None], value[None], scale=scale
-    )
-    return output[0], lse[0]
+    """Unmasked attention over [1, heads, tokens, dim], and each query's log-sum-exp."""
+    return torch._scaled_dot_product_flash_attention_for_cpu(query, key, value, scale=scale)
 
 
 def packed_product(
@@ -33,7 +30,8 @@ def packed_product(
         if (full.half().float() - full).abs().max() <= _HALF_STEP:
             # Arithmetic stays in float32, but a step reads half the bytes.
             halves = torch.ops.quantized.linear_prepack_fp16(full, bias)
-            return lambda rows: torch.ops.quantized.linear_dynamic_fp16(rows, halves)
+            product = torch.ops.quantized.linear_dynamic_fp16.default
+            return lambda rows: product(rows, halves)
     supported = dtype == torch.float32 or (dtype == torch.bfloat16 and cpu_has_bf16())
     if supported and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
         blocks = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 64)

@@ -27,14 +27,19 @@ class Draws:
 def draw(
     logits: Tensor, temperatures: Sequence[float], top_ps: Sequence[float], dice: Sequence[Random]
 ) -> Draws:
-    """One token a row. Each row rolls only its own dice, so its batch cannot affect it."""
+    """One token a row; `logits` is overwritten. A row rolls only its own dice."""
     temperature, top_p = logits.new_tensor([temperatures, top_ps], dtype=torch.float32)
-    raw = logits.log_softmax(-1, dtype=torch.float32)
+    # In place from here on: a fresh tensor of this size costs more than the arithmetic on it.
+    shifted = logits.float()
+    shifted -= shifted.amax(-1, keepdim=True)
+    chances = shifted.exp()
+    raw_scale = chances.sum(-1).log()
     greedy = temperature == 0
-    chances = (raw / temperature.masked_fill(greedy, 1)[:, None]).softmax(-1)
+    torch.div(shifted, temperature.masked_fill(greedy, 1)[:, None], out=chances).exp_()
     if 0 in temperatures:
-        best = raw[greedy].argmax(-1)
+        best = shifted[greedy].argmax(-1)
         chances[greedy] = torch.zeros_like(chances[greedy]).scatter_(1, best[:, None], 1)
+    nucleus = top_p * chances.sum(-1)  # the least weight that it can have
 
     results = np.empty((3, len(logits)))
     pending = np.arange(len(logits))
@@ -42,12 +47,13 @@ def draw(
     while True:
         token = _invert(chances, chances.new_tensor([dice[row].random() for row in pending]))
         chance = chances.gather(1, token[:, None])
-        chances = chances.masked_fill_(chances <= chance, 0)
+        chances.masked_fill_(chances <= chance, 0)
         above, chance = chances.sum(-1), chance[:, 0]
         # The nucleus holds at least top_p, and at least this token and all likelier ones.
-        surprisal = (torch.maximum(above + chance, top_p) / chance).log()
-        rejected = (above >= top_p) & (top_p < 1)
-        outcome = torch.stack([token.float(), raw[rows, token], surprisal, rejected]).cpu().numpy()
+        surprisal = (torch.maximum(above + chance, nucleus[rows]) / chance).log()
+        rejected = (above >= nucleus[rows]) & (top_p[rows] < 1)
+        logprob = shifted[rows, token] - raw_scale[rows]
+        outcome = torch.stack([token.float(), logprob, surprisal, rejected]).cpu().numpy()
         if np.isnan(outcome).any():
             raise TallyError("The model's logits are not finite: try engine.precision fp32.")
         results[:, pending] = outcome[:3]
@@ -56,7 +62,7 @@ def draw(
             return Draws(results[0].astype(int).tolist(), results[1].tolist(), results[2].tolist())
         pending = pending[again]
         kept = torch.from_numpy(again).to(logits.device)
-        chances, top_p, rows = chances[kept], top_p[kept], rows[kept]
+        chances, rows = chances[kept], rows[kept]
 
 
 def _invert(chances: Tensor, uniform: Tensor) -> Tensor:

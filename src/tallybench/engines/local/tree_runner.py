@@ -3,6 +3,7 @@
 from collections import abc
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,12 +56,25 @@ def _tree_attention(
 AttentionInterface.register("tallybench_tree", _tree_attention)
 
 
+def _fuse_norms(model: Any) -> None:
+    """One operator for the eight that transformers spells out. Gemma's norms differ, and stay."""
+    for norm in model.modules():
+        if type(norm).__name__.endswith("RMSNorm") and hasattr(norm, "variance_epsilon"):
+            norm.forward = partial(
+                torch.rms_norm,
+                normalized_shape=norm.weight.shape,
+                weight=norm.weight,
+                eps=norm.variance_epsilon,
+            )
+
+
 class TreeRunner:
     chunk = 256  # tokens in one pass through the model
 
     def __init__(self, model: Any, memory_bytes: int, batch: int):
         config, embedding = model.config, model.get_input_embeddings().weight
         model.set_attn_implementation("tallybench_tree")
+        _fuse_norms(model)
         self.batch = batch
         self.device = embedding.device
         self._model = model
