@@ -11,3 +11,41 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the public test data is not beside this checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_outside_services(monkeypatch):
+    """A developer's own servers must not receive test runs."""
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "PREFECT_API_URL", "DVC_ROOT"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    from tiny_models import save_checkpoint
+
+    return save_checkpoint(tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture(scope="session")
+def smollm():
+    return {
+        "name": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "revision": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    }
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, checkpoint):
+    from workspaces import Workspace, tallybench, write_questions
+
+    tallybench("init", tmp_path / "workspace")
+    monkeypatch.chdir(tmp_path / "workspace")
+    write_questions(6)
+    workspace = Workspace(monkeypatch)
+    workspace.set(
+        data={"name": "file", "path": "questions.jsonl", "size": None},
+        model={"name": str(checkpoint), "revision": None},
+        engine={"memory_gb": 0.05},
+    )
+    return workspace

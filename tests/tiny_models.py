@@ -3,7 +3,9 @@
 import copy
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 SHAPE = {
     "vocab_size": 300,
@@ -46,3 +48,27 @@ def twins(architecture, device="cpu"):
     """One model to hand to the engine, which changes it, and one to compare with."""
     model = tiny_model(architecture).to(device)
     return model, copy.deepcopy(model)
+
+
+CHAT_TEMPLATE = (
+    "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}<|end|>\n{% endfor %}[assistant]\n"
+    "{% if enable_thinking %}<think>\n{% endif %}"
+)
+
+
+def byte_tokenizer(chat_template=CHAT_TEMPLATE):
+    """A token's id is its byte, and 256 ends the turn."""
+    vocabulary = {character: byte for byte, character in bytes_to_unicode().items()}
+    tokenizer = Tokenizer(models.BPE(vocabulary, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<|end|>", chat_template=chat_template
+    )
+
+
+def save_checkpoint(folder, seed=0, chat_template=CHAT_TEMPLATE):
+    shape = {"vocab_size": 257, "eos_token_id": 256, "max_position_embeddings": 4096}
+    tiny_model(seed=seed, **shape).save_pretrained(folder)
+    byte_tokenizer(chat_template).save_pretrained(folder)
+    return folder

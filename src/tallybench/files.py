@@ -1,14 +1,18 @@
 """Reading, hashing and writing files."""
 
+import gzip
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tallybench.types import TallyError
+
+LARGEST_INPUT = 500_000_000
 
 
 def sha256(data: bytes) -> str:
@@ -25,10 +29,22 @@ def hash_value(value: object) -> str:
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, gzipped if the name says so."""
+    too_large = TallyError(f"{path} is over the limit of {LARGEST_INPUT / 1e6:,.0f} MB: split it.")
+    if path.stat().st_size > LARGEST_INPUT:
+        raise too_large
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
+            text = str(file.read(LARGEST_INPUT + 1))
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise TallyError(f"{path} is not a whole gzip file: {error}") from error
     except UnicodeDecodeError as error:
-        raise TallyError(f"{path} is not UTF-8 text (byte {error.start}): save it so.") from error
+        raise TallyError(f"{path} is not UTF-8 text: save it with that encoding.") from error
+    if len(text) > LARGEST_INPUT:
+        raise too_large
+    return text
 
 
 def read_yaml(path: Path) -> Any:

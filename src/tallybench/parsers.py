@@ -12,9 +12,13 @@ from typing import Any
 
 from tallybench.files import sha256
 from tallybench.numbers import is_canonical
-from tallybench.types import Call, Parsed, TallyError
+from tallybench.types import Call, Finish, Parsed, TallyError
 
 PATIENCE_SECONDS = 5.0
+_FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("length", "max_tokens"), "length"),
+}
 
 
 class _Hung(BaseException):
@@ -31,6 +35,14 @@ def execute(source: bytes, path: str) -> ModuleType:
     sys.modules[module.__name__] = module  # dataclasses and Pydantic look their module up
     exec(compile(source, path, "exec"), module.__dict__)
     return module
+
+
+def read_finish(written: object, place: str) -> Finish | None:
+    """How a text ended, in the words of the common APIs. None if it is not given."""
+    word = "" if written is None else str(written).strip().lower()
+    if word and word not in _FINISHES:
+        raise TallyError(f"{place}: 'finish' must be stop or length, not {written!r}.")
+    return _FINISHES.get(word)
 
 
 class Parser:

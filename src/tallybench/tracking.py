@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from tallybench.store.formats import read_record, write_record
 from tallybench.store.run import RunFolder
 from tallybench.types import TallyError
 
@@ -50,7 +51,24 @@ def _experiment(client: Any, state: Path) -> str:
 
 def track(results: RunFolder, state: Path) -> str:
     """The parent run's id. A run that is logged already is not logged again."""
-    manifest, summary = results.verify(), results.read_summary()
+    # Opening MLflow takes seconds, so our own store is not asked again while it is untouched.
+    receipt, database = state / "last-tracked.json", state / "mlflow.db"
+    run, own = results.verify()["id"], not os.environ.get("MLFLOW_TRACKING_URI")
+
+    def situation() -> list[object]:
+        changed = database.stat().st_mtime_ns if own and database.exists() else None
+        return [run, changed, os.environ.get("MLFLOW_EXPERIMENT_NAME")]
+
+    if own and receipt.exists() and (last := read_record(receipt))["situation"] == situation():
+        return str(last["parent"])
+    parent = _log_run(results, state)
+    if own:
+        write_record(receipt, {"situation": situation(), "parent": parent})
+    return parent
+
+
+def _log_run(results: RunFolder, state: Path) -> str:
+    manifest, summary = results.read_manifest(), results.read_summary()
     with open_store(state) as client:
         experiment = _experiment(client, state)
         earlier = client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{manifest['id']}'")

@@ -10,7 +10,7 @@ from tallybench.evaluation.outcomes import decide_all, parse_all
 from tallybench.evaluation.rows import gather_points, row_of
 from tallybench.evaluation.verdicts import gather_baseline, judge
 from tallybench.parsers import Parser
-from tallybench.settings import Settings
+from tallybench.settings import Settings, validate
 from tallybench.store.formats import read_record
 from tallybench.store.run import RunFolder
 from tallybench.store.scores import Outcome, ParsedRun
@@ -31,6 +31,12 @@ class StoredRun:
     folder: RunFolder
     settings: Settings
     run_user_arms: bool  # their files are code, which only the reader can choose to trust
+
+    @classmethod
+    def open(cls, folder: RunFolder, run_user_arms: bool) -> "StoredRun":
+        """A scored run, once its files are shown to be unaltered."""
+        settings = validate(Settings, folder.verify()["settings"], folder.manifest.name)
+        return cls(folder, settings, run_user_arms)
 
     @cached_property
     def arms(self) -> list[Arm]:

@@ -54,7 +54,7 @@ def _with_own_revision(model: ModelSettings) -> ModelSettings:
     if not owners or model.name in owners:
         return model
     print(
-        f"The revision in the settings is {owners[0]}'s: not using it for {model.name}.",
+        f"The revision given is {owners[0]}'s: not using it for {model.name}.",
         file=sys.stderr,
     )
     return model.model_copy(update={"revision": known.get(model.name)})

@@ -1,4 +1,4 @@
-"""The scoring tasks, in order: collect, parse, guard, aggregate, evaluate. Each writes to the run."""
+"""The scoring tasks, in order: collect, parse, guard, aggregate and evaluate."""
 
 from typing import Any
 
@@ -47,16 +47,16 @@ def inspect_samples(run: StoredRun) -> list[dict[str, Any]]:
     questions = [question.id for question in run.folder.inputs.read_questions()]
     pools = {arm.name: arm.options.pool for arm in run.arms}
     answers = read_answers(run.folder.answers)
-    findings = run_guards(run.searches(), answers, questions, pools, run.settings)
+    return run_guards(run.searches(), answers, questions, pools, run.settings)
+
+
+def guard(run: StoredRun) -> None:
+    findings = inspect_samples(run)
     for finding in findings:
         if finding["guard"] == "independence" and run.generation["canary_repeats"]:
             finding["message"] += " Warning: two of 8 open-ended samples began identically."
     write_record(run.folder.guards, {"guards": findings})
-    return findings
-
-
-def guard(run: StoredRun) -> None:
-    enforce(inspect_samples(run))
+    enforce(findings)
 
 
 def aggregate(run: StoredRun) -> None:
@@ -70,13 +70,14 @@ def evaluate(run: StoredRun) -> None:
         _parser(run), read_answers(folder.answers), read_outcomes(folder.decisions)
     )
     sensitivity = _sensitivity(run, reading)
-    calls = _describe_calls(run)
+    calls, imported = _describe_calls(run), run.generation.get("imported")
     summary = {
         "data": run.settings.data.model_dump(mode="json"),
         "questions": len(folder.inputs.read_gold()),
         "repeats": run.settings.repeats,
         "slice": folder.inputs.slice_hash(),
-        "prompts": hash_file(folder.inputs.prompts),
+        "prompts": None if imported else hash_file(folder.inputs.prompts),
+        "imported": imported,
         "parser": reading.parser,
         "models": run.generation["pin"]["models"],
         "engine": run.generation["engine"],
@@ -91,7 +92,8 @@ def evaluate(run: StoredRun) -> None:
     full_budgets = {row["arm"]: {key: row[key] for key in headline} for row in reading.rows}
     write_json(folder.metrics, {**full_budgets, "parser_hash": reading.parser["hash"]})
     checkout = describe_checkout(folder.inputs.parser.read_bytes())
-    folder.seal(run.settings.model_dump(mode="json"), checkout)
+    # Our defaults say nothing about how imported samples were made.
+    folder.seal(run.settings.model_dump(mode="json", exclude_unset=bool(imported)), checkout)
 
 
 def _sensitivity(run: StoredRun, reading: Reading) -> list[dict[str, Any]]:

@@ -23,7 +23,8 @@ def title(summary: Summary) -> str:
     repeats = f", {summary['repeats']} repeats" if summary["repeats"] > 1 else ""
     data = summary["data"]
     source = data["path"] if data["name"] == "file" else data["name"]
-    return f"{summary['models']['generator']['name']}: {summary['questions']} questions of {source}{repeats}"
+    model = summary["models"]["generator"]["name"]
+    return f"{model}: {summary['questions']} questions of {source}{repeats}"
 
 
 def cells(row: Mapping[str, Any]) -> list[str]:
@@ -55,7 +56,8 @@ def verdict_sentences(summary: Summary) -> Iterator[str]:
     rows = {row["arm"]: row for row in summary["rows"]}
     on_axis = (verdict for verdict in summary["verdicts"] if verdict["axis"] == "output_tokens")
     for arm, verdict in {verdict["arm"]: verdict for verdict in on_axis}.items():
-        lead = f"At {number(rows[arm]['output_tokens'])} output tokens a question, {arm}@{verdict['budget']}"
+        cost = number(rows[arm]["output_tokens"])
+        lead = f"At {cost} output tokens a question, {arm}@{verdict['budget']}"
         if "difference" not in verdict:
             yield f"{lead} has no match: {verdict['against']} was not run at that cost."
             continue
@@ -75,13 +77,16 @@ def caveats(summary: Summary) -> Iterator[str]:
     for entry in summary["sensitivity"]:
         for flip in flips(entry):
             yield f"* Under the {entry['parser']['path']} parser, {flip}."
+    for rule, score in (summary["imported"] or {}).get("own_scores", {}).items():
+        yield f"The log's own score under {rule} is {percent(score)}%."
     if len(summary["hardware"]) > 1:
         yield "These calls ran on different hardware; times that would mix it are left out."
 
 
 def flips(entry: Mapping[str, Any]) -> list[str]:
     verdicts = [
-        f"{flip['arm']}@{flip['budget']} on {flip['axis'].replace('_', ' ')} is {flip['now']}, not {flip['was']}"
+        f"{flip['arm']}@{flip['budget']} on {flip['axis'].replace('_', ' ')} "
+        f"is {flip['now']}, not {flip['was']}"
         for flip in entry["verdict_flips"]
     ]
     ranks = [f"{flip['was']} becomes {flip['now']}" for flip in entry["ranking_flips"]]
@@ -93,17 +98,17 @@ def provenance(summary: Summary) -> dict[str, str]:
         "run": summary["run"],
         "parser": f"{summary['parser']['hash']} ({summary['parser']['path']})",
         "slice": summary["slice"],
-        "prompts": summary["prompts"],
+        "prompts": summary["prompts"] or "not recorded",
     }
+    if origin := summary["imported"]:
+        facts["imported from"] = f"{origin['file']} ({origin['tool']}, {origin['hash']})"
     for role, model in summary["models"].items():
         sources = (model[part] for part in ("source", "adapter") if part in model)
         named = [
             f"{source['name']} at {source['revision'] or source['files']}" for source in sources
         ]
         if server := model.get("server"):
-            named.append(
-                f"served as {server['profile']['model']} (the server's weights are its own word)"
-            )
+            named.append(f"on a server as {server['profile']['model']}")
         facts[role] = " + ".join(named) or model["name"]
     facts["engine"] = ", ".join(
         f"{key} {value}" for key, value in summary["engine"].items() if value

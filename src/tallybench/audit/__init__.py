@@ -1,0 +1,1 @@
+"""From any reported number back to the parser and the raw text behind it."""

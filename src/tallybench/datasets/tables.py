@@ -1,0 +1,119 @@
+"""Rows from a file that a user supplies: JSON Lines, JSON, CSV, TSV or Parquet."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tallybench.files import read_json_lines, read_text
+from tallybench.numbers import canonical
+from tallybench.types import TallyError
+
+_HEADER_WITHIN = 20  # rows; above it may stand a title
+_READS_BOTH_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def column_name(written: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(written).strip().lower())
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # for errors: the file and line
+    values: dict[str, Any]  # by column_name
+    decimal_comma_possible: bool = False
+
+    def get(self, *names: str) -> Any:
+        """The value in the first of these columns that exists."""
+        return next((self.values[name] for name in names if name in self.values), None)
+
+    def gold(self, written: object) -> str:
+        """A number, or a worked solution that ends in `#### number`."""
+        text = str(written).rpartition("####")[2].strip()
+        if self.decimal_comma_possible and _READS_BOTH_WAYS.fullmatch(text):
+            raise TallyError(
+                f"{self.place}: in a file with semicolons, {text} could be thousands or a decimal. "
+                "Save it with commas between the columns."
+            )
+        if (gold := canonical(text.removeprefix("$"))) is None:
+            raise TallyError(f"{self.place}: the gold answer {text[-40:]!r} is not a plain number.")
+        return gold
+
+
+def read_rows(path: Path, key_columns: Collection[str]) -> list[Row]:
+    """`key_columns`: names of which the header has at least one."""
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    if kind in (".csv", ".tsv"):
+        rows = list(_delimited(path, key_columns))
+    elif kind in (".json", ".parquet"):
+        records = _json_array(path) if kind == ".json" else _parquet(path)
+        rows = [_row(f"{path}, row {n}", record.items()) for n, record in enumerate(records, 1)]
+    else:
+        rows = [_row(f"{path}, line {n}", record.items()) for n, record in read_json_lines(path)]
+    if not rows:
+        raise TallyError(f"{path} has no rows.")
+    return rows
+
+
+def _row(place: str, cells: Collection[tuple[str, Any]], decimal_comma: bool = False) -> Row:
+    values = {column_name(name): value for name, value in cells}
+    if len(values) < len(cells):
+        raise TallyError(f"{place}: two columns have the same name.")
+    return Row(place, values, decimal_comma)
+
+
+def _json_array(path: Path) -> list[dict[str, Any]]:
+    try:
+        records = json.loads(read_text(path))
+    except ValueError as error:
+        raise TallyError(f"{path} is not JSON ({error}); JSON Lines must end in .jsonl.") from error
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise TallyError(f"{path} must hold a list of objects.")
+    return records
+
+
+def _parquet(path: Path) -> list[dict[str, Any]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        return list(pq.ParquetFile(path).read().to_pylist())
+    except pa.ArrowException as error:
+        raise TallyError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def _delimited(path: Path, key_columns: Collection[str]) -> Iterator[Row]:
+    text = read_text(path)
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    for delimiter in ",;\t|":
+        for above, cells in enumerate(islice(_reader(text, delimiter, False), _HEADER_WITHIN)):
+            if len(cells) > 1 and any(column_name(cell) in key_columns for cell in cells):
+                return _below_header(path, text, delimiter, above)
+    raise TallyError(f"{path} needs a header row with a column named {' or '.join(key_columns)}.")
+
+
+def _reader(text: str, delimiter: str, strict: bool) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _below_header(path: Path, text: str, delimiter: str, above: int) -> Iterator[Row]:
+    reader = _reader(text, delimiter, True)
+    try:
+        header = next(islice(reader, above, None))
+        for cells in reader:
+            place = f"{path}, line {reader.line_num}"
+            if not any(map(str.strip, cells)) or cells == header:
+                continue
+            if any(map(str.strip, cells[len(header) :])):
+                raise TallyError(f"{place} has more cells than the header: quote its text.")
+            named = [
+                (name, cell) for name, cell in zip(header, cells, strict=False) if name.strip()
+            ]
+            yield _row(place, named, delimiter == ";")
+    except csv.Error as error:
+        raise TallyError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error

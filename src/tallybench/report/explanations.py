@@ -1,0 +1,126 @@
+"""Audits and rescorings in the terminal."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from rich.text import Text
+
+from tallybench.errors import printable
+from tallybench.report import wording
+from tallybench.report.terminal import print_table, say
+
+Record = Mapping[str, Any]
+_EXAMPLES = 8
+
+
+def print_audit(audit: Record) -> None:
+    row, parser = audit["figure"], audit["parser"]
+    say(
+        f"{row['arm']}@{row['budget']}: {wording.percent(row['accuracy'])}% of {row['questions']} "
+        f"questions ({wording.percent(row['accuracy_low'])} to {wording.percent(row['accuracy_high'])}), "
+        f"{wording.number(row['output_tokens'])} output tokens a question",
+        "bold",
+    )
+    say(f"Every file matches its hash, and the {audit['recomputed_from']} give this figure again.")
+    if audit["recomputed_from"] == "stored decisions":
+        say("This arm is a user's file; --run-arms executes it to check the decisions too.")
+    if audit["search_consulted_parser"]:
+        say("This arm's search consulted the parser, so another parser could change its calls too.")
+    say()
+    checkout = audit["git"]
+    changes = ", with uncommitted changes" if checkout["uncommitted_changes"] else ""
+    facts = {
+        "run": audit["run"],
+        "parser": "",
+        "parser commit": parser["commit"] or "never committed, in any history at hand",
+        **wording.provenance(audit),
+        "scored at": f"{checkout['commit'] or 'no commit'}{changes}",
+    }
+    for name, value in facts.items():
+        say(f"{name:<14}{value}")
+    say("settings")
+    for name, value in audit["settings"].items():
+        say(f"  {name:<14}{json.dumps(value)}")
+    say()
+    counts = [(rule, "answer", count) for rule, count in audit["rules"].items()]
+    counts += [(reason, "no answer", count) for reason, count in audit["failure_reasons"].items()]
+    print_table(("rule", "gave", "texts"), [[*map(str, entry)] for entry in counts], 2)
+    for failure in audit["failures"][:_EXAMPLES]:
+        say(
+            f"No answer in {failure['call']} of question {failure['question']}: {failure['reason']}"
+        )
+    say(f"\nThe parser's source ({len(parser['source'].splitlines())} lines): add --source.")
+
+
+def print_question(question: Record) -> None:
+    say(f"\nQuestion {question['id']}, gold {question['gold']}", "bold")
+    say(question["text"])
+    for repeat in question["repeats"]:
+        for call in repeat["calls"]:
+            read = f"{call['parsed'] or 'no answer'} ({call['rule']})" if call["rule"] else "a step"
+            cut = ", cut off" if call["finish"] == "length" else ""
+            say(f"\n{call['call']}: {read}{cut}", "bold")
+            say(_marked(call["text"], call["span"]))
+        votes = ", ".join(f"{answer} × {count}" for answer, count in repeat["votes"].items())
+        outcome = "right" if repeat["answer"] == question["gold"] else "wrong"
+        say(f"\nVotes in repeat {repeat['repeat']}: {votes or 'none'}")
+        say(f"Decision: {repeat['answer'] or 'no answer'} ({outcome})", "bold")
+        if repeat["details"]:
+            say(json.dumps(repeat["details"]))
+
+
+def _marked(text: str, span: tuple[int, int] | None) -> Text:
+    """With brackets as well as colour, which a pipe would lose."""
+    if span is None:
+        return Text(printable(text))
+    before, answer, after = (
+        printable(part) for part in (text[: span[0]], text[slice(*span)], text[span[1] :])
+    )
+    return Text.assemble(before, (f"⟦{answer}⟧", "reverse"), after)
+
+
+def print_rescore(result: Record) -> None:
+    others = result["parsers"]
+    parsers = [result["parser"], *(other["parser"] for other in others)]
+    names = ["as run", *(parser["path"] for parser in parsers[1:])]
+    headings = [
+        f"{name}\n{wording.short(p['hash'])}" for name, p in zip(names, parsers, strict=True)
+    ]
+    columns = [
+        {(r["arm"], r["budget"]): r["accuracy"] for r in e["rows"]} for e in (result, *others)
+    ]
+    rows = [
+        [arm, str(budget), *(wording.percent(column[arm, budget]) for column in columns)]
+        for arm, budget in columns[0]
+    ]
+    print_table(("arm", "budget", *headings), rows)
+    for other in others:
+        changed = other["changed_samples"]
+        say(f"\n{other['parser']['path']} reads {len(changed)} texts differently.", "bold")
+        for entry in changed[:_EXAMPLES]:
+            was, now = (f"{entry[k] or 'no answer'} ({entry[f'{k}_rule']})" for k in ("was", "now"))
+            say(f"  {entry['question']} {entry['call']}: {was} -> {now}")
+        if len(changed) > _EXAMPLES:
+            say("  … --json lists them all.")
+        for flip in wording.flips(other) or ["no ranking or verdict flips"]:
+            say(f"  {flip}")
+    for arm in result["search_held_fixed"]:
+        say(
+            f"\n{arm}'s search consulted the parser and is held fixed here, so no flip is claimed for it."
+        )
+    for arm in result["arms_left_out"]:
+        say(f"\n{arm} is a user's file and is left out; --run-arms executes it.")
+
+
+def print_found(found: list[Record]) -> None:
+    rows = [
+        [
+            *(entry[key] for key in ("mlflow_run", "date", "model")),
+            f"{entry['arm']}@{entry['budget']}",
+            wording.short(entry["parser"]),
+            f"{100 * entry['accuracy']:.2f}",
+        ]
+        for entry in found
+    ]
+    print_table(("MLflow run", "date (UTC)", "model", "figure", "parser", "accuracy %"), rows, 5)

@@ -1,0 +1,233 @@
+from array import array
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scripted import ScriptedEngine, script
+from workspaces import RESULTS, row
+
+from tallybench.arms import calls_of, notes_of, rstar
+from tallybench.arms.locators import Cut, first_rise, highest, locate, step_nlls
+from tallybench.arms.rstar.discriminator import steps_kept
+from tallybench.arms.rstar.markers import states_answer, without_markers
+from tallybench.arms.rstar.tree import Node, State, reward_of_newest, select, uct
+from tallybench.arms.steps import split_steps, token_steps
+from tallybench.arms.vote import winner
+from tallybench.store.scores import read_outcomes
+from tallybench.types import Completion, Note, TallyError
+
+quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
+
+
+def test_a_tie_goes_to_the_answer_seen_first():
+    assert winner([None, "8", "7", "7", "8"]) == "8"
+    assert winner([None, None, "7"]) == "7"
+    assert winner([None, None]) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        ("a\nb\n\nc\n \nd", ["a\nb\n\n", "c\n \n", "d"]),
+        ("a. b\nc\n", ["a. b\n", "c\n"]),
+        ("It is 2.5 kg. So 5! Done", ["It is 2.5 kg.", " So 5!", " Done"]),
+        ("\n\none step\n\n", ["\n\none step\n\n"]),
+        ("1. Add them. Done.", ["1. Add them.", " Done."]),
+        (" \n", []),
+    ],
+)
+def test_steps(text, steps):
+    assert split_steps(text) == steps
+
+
+@quick
+@given(st.text("ab1. \n!", max_size=30))
+def test_steps_are_verbatim_and_never_blank(text):
+    steps = split_steps(text)
+    assert "".join(steps) == (text if text.strip() else "")
+    assert all(step.strip() for step in steps)
+
+
+def draft(pieces, logprobs):
+    offsets = [len("".join(pieces[:count])) for count in range(len(pieces))]
+    arrays = {"offsets": array("i", offsets), "logprobs": array("f", logprobs)}
+    return Completion("".join(pieces), "stop", **arrays)
+
+
+def test_a_token_belongs_to_the_step_of_its_first_visible_character():
+    completion = draft(["One", ".", " ", " Two", ".", ""], [-1, -2, -3, -4, -6, -50])
+    assert token_steps(completion) == [0, 0, 0, 1, 1]  # the end token is in no step
+    assert step_nlls(completion) == [2, 5]
+
+
+def test_locators():
+    assert first_rise([0.30, 0.35, 0.50, 0.90], 0.1) == Cut(2, True)
+    assert highest([0.30, 0.35, 0.50, 0.90]) == Cut(3, True)
+    assert first_rise([0.50, 0.40, 0.45], 0.1) == Cut(2, False)
+    assert locate("nll_rise", draft([""], [-1]), 0.1, None) == Cut(0, True)
+
+
+def test_stepback_continues_the_first_flagged_draft(workspace):
+    workspace.set(arms={"stepback": {"suffixes": 3, "controls": ["first", "last"]}})
+    summary = workspace.run()
+    for search in workspace.searches():
+        first = calls_of(search.trace, "sample")[0]
+        suffixes = calls_of(search.trace, "suffix/0/1")
+        assert [s.request.prompt.prefill for s in suffixes] == ["Let us see.\n"] * 3
+        assert replace(suffixes[0].request.prompt, prefill="") == first.request.prompt
+        restarts = calls_of(search.trace, "suffix/0/0")
+        assert len({call.request.seed for call in (first, *restarts)}) == 4
+    assert [row(summary, f"stepback@{r}")["model_calls"] for r in range(4)] == [2, 3, 4, 5]
+    assert (
+        row(summary, "stepback/first@3")["output_tokens"]
+        > row(summary, "stepback@3")["output_tokens"]
+    )
+
+
+def test_stepback_spends_nothing_more_without_a_flag(workspace):
+    workspace.set(arms={"stepback": {}})
+    summary = workspace.run(ScriptedEngine(lambda *_: "Easy.\nThe answer is 4."))
+    assert {entry["model_calls"] for entry in summary["rows"]} == {2}
+
+
+def test_uct_and_rewards():
+    assert uct(3, 4, 10, 2) == pytest.approx(2.2674, abs=1e-4)
+    assert uct(0, 1, 10, 2) == pytest.approx(3.0349, abs=1e-4)
+    pool = ["8", "7", "7", "9", None]
+    assert [reward_of_newest(pool[:n]) for n in range(1, 6)] == [1, 0, 1, 0, 0]
+
+
+def test_the_search_ends_when_the_root_closes():
+    root, rollouts = Node(State("")), 0
+    while not root.closed:
+        parent, action = select(root, 2)
+        parent.add(State("", terminal=True), rollouts, action).backpropagate(1)
+        rollouts += 1
+    assert "".join(child.action for child in root.children) == "A3A1A2A5" + "A3A1" * 4
+
+
+def test_only_finishing_is_legal_at_depth_four():
+    node = Node(State(""))
+    for number in range(4):
+        node = node.add(State(""), number, "A3")
+    assert node.next_action() == "A2"
+    assert node.parent.next_action() == "A4"
+
+
+def test_the_discriminator_never_sees_a_final_answer():
+    assert steps_kept(["s\n"] * 5, 0.6) == 3
+    assert steps_kept(["s\n"], 0.8) == 0
+    assert steps_kept(["s\n", "The answer is 4.\n", "s\n", "s\n", "s"], 0.8) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "stripped"),
+    [
+        ("3 + 4 = 7.\nThe answer is 7.", "3 + 4 = 7."),
+        ("The answer is 7.", "7."),
+        ("So it is \\boxed{7} cats.", "So it is 7 cats."),
+        ("Add. The answer is 3 + 4 = 7.", "Add. 3 + 4 = 7."),
+    ],
+)
+def test_markers_leave_unfinished_steps(text, stripped):
+    assert states_answer(text)
+    assert without_markers(text) == stripped
+
+
+def unanimous(user, prefill, seed, temperature):
+    return script(user, prefill, seed, temperature, accuracy=1)
+
+
+def test_rstar_call_counts_at_each_snapshot(workspace):
+    workspace.set(arms={"rstar": {}})
+    summary = workspace.run(ScriptedEngine(unanimous))
+    for rollouts, calls in zip((2, 4, 8, 16, 32), (5, 8, 18, 38, 78), strict=True):
+        assert row(summary, f"rstar/maj@{rollouts}")["model_calls"] == calls
+        assert row(summary, f"rstar@{rollouts}")["model_calls"] == calls + rollouts
+        assert row(summary, f"rstar/maj@{rollouts}")["verification_output_tokens"] == 0
+        assert row(summary, f"rstar@{rollouts}")["verification_prompt_tokens"] > 0
+    trace = workspace.searches()[0].trace
+    assert {note.data["action"] for note in notes_of(trace, "node")} == {
+        f"A{n}" for n in range(1, 6)
+    }
+    old, again = calls_of(trace, "A3")[0], calls_of(trace, "A4")[0]
+    assert old.completion.text.strip() not in again.request.prompt.user  # the old answer is hidden
+    assert "What is it?" in calls_of(trace, "simulate")[2].request.prompt.user  # A5's wording
+    assert all("What is it?" not in c.request.prompt.user for c in calls_of(trace, "check"))
+
+
+def test_a_snapshot_equals_a_shorter_search(workspace):
+    def decisions(rollouts):
+        workspace.set(arms={"rstar": {"rollouts": rollouts}}, state=f"state-{rollouts}")
+        workspace.run()
+        return [o for o in read_outcomes(RESULTS.decisions) if o.decision.budget == 16]
+
+    assert decisions(32) == decisions(16)
+
+
+def test_stating_the_answer_or_nothing_ends_a_trajectory(workspace):
+    def write(user, prefill, seed, temperature):
+        if prefill.endswith("Sub-question 1:"):
+            return " Finally, how many?"
+        return "" if user.startswith("Rewrite") else " The answer is 5."
+
+    workspace.set(arms={"rstar": {"rollouts": 4}})
+    workspace.run(ScriptedEngine(write))
+    nodes = [note.data for note in notes_of(workspace.searches()[0].trace, "node")]
+    assert [node["ending"] for node in nodes] == ["A3/0", "A1/1", "A2/2", None]
+    assert all(node["terminal"] for node in nodes)
+
+
+def choose(pool, checks, parents=None):
+    trace = [
+        Note(
+            f"node/{n}", {"parent": p, "action": "A1", "depth": 1, "calls": [], "ending": f"e/{n}"}
+        )
+        for n, p in enumerate(parents or [None] * len(pool))
+    ]
+    answers = {f"e/{n}": answer for n, answer in enumerate(pool)}
+    answers |= {f"check/{n}": answer for n, answer in enumerate(checks)}
+    return list(rstar.decide(trace, answers, rstar.Options(rollouts=len(pool))))[-2:]
+
+
+def test_rstar_chooses_among_survivors_by_value_and_share():
+    chosen, majority = choose("7778", "0008")
+    assert (chosen.answer, majority.answer, chosen.details["fallback"]) == ("8", "7", False)
+    chosen, _ = choose("7778", "0000")
+    assert (chosen.answer, chosen.details["fallback"]) == ("7", True)
+    # Node 0 shares its value with a child that lost; node 2 keeps its own.
+    chosen, _ = choose("7878", "7070", parents=[None, 0, None, None])
+    assert chosen.details["chosen"] == "e/2"
+    # 8 has the larger share, but its one survivor was never the plurality.
+    assert choose("7888", "7800")[0].answer == "7"
+
+
+def test_a_trajectory_shares_one_samples_cap(workspace):
+    workspace.set(arms={"rstar": {"rollouts": 16}}, decoding={"max_tokens": 60})
+    workspace.generate(ScriptedEngine())
+    calls = [call for search in workspace.searches() for call in search.calls]
+    assert any(call.completion.finish == "length" for call in calls)
+    assert all(len(call.text) <= 60 for call in calls if call.completion.text)
+
+
+def test_the_documented_arm_runs(workspace):
+    page = (Path(__file__).parents[1] / "docs" / "methods.md").read_text()
+    Path("agree.py").write_text(page.partition("```python\n")[2].partition("```")[0])
+    workspace.set(arms={"sc": {"samples": 6}, "agree": {"method": "agree.py", "limit": 6}})
+    summary = workspace.run()
+    assert 2 <= row(summary, "agree@6")["model_calls"] < 6
+    assert (RESULTS.inputs.arm_source("agree")).read_text() == Path("agree.py").read_text()
+
+
+def test_an_arm_cannot_leave_a_call_out_of_its_trace(workspace):
+    Path("cheat.py").write_text(
+        "async def search(question, model, options):\n"
+        "    await model.sample(1)\n"
+        "    return [await model.sample(0)]\n"
+        "def decide(trace, answers, options): ...\n"
+    )
+    workspace.set(arms={"cheat": {"method": "cheat.py"}})
+    with pytest.raises(TallyError, match="sample/1"):
+        workspace.generate(ScriptedEngine())

@@ -1,0 +1,62 @@
+"""The whole pipeline as users run it: DVC, Prefect, Great Expectations, MLflow and a real model."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from workspaces import row, tallybench
+
+
+def dvc(*arguments):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["dvc", *arguments], env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_dvc_repro(workspace, smollm):
+    workspace.set(
+        data={"name": "starter", "path": None, "size": 2},
+        model=smollm,
+        engine={"memory_gb": 0.5},
+        decoding={"max_tokens": 80},
+        arms={
+            "greedy": {},
+            "sc": {"samples": 4},
+            "stepback": {"suffixes": 2},
+            "rstar": {"rollouts": 2},
+        },
+        guards={"max_parse_failure_rate": 0.5, "max_truncation_rate": 0.5},
+    )
+    assert "results/report.html" in dvc("repro")
+    summary = tallybench("show", "--json")
+    assert {entry["arm"] for entry in summary["rows"]} == {
+        "greedy",
+        "sc",
+        "stepback",
+        "rstar",
+        "rstar/maj",
+    }
+    assert row(summary, "sc@4")["output_tokens"] > row(summary, "sc@1")["output_tokens"] > 0
+    assert row(summary, "sc@4")["unanswered"] == 0
+    assert summary["parser"]["hash"] in Path("results/report.html").read_text()
+
+    metrics = json.loads(dvc("metrics", "show", "--json"))[""]["data"]["results/metrics.json"]
+    assert metrics["data"]["sc"]["accuracy"] == row(summary, "sc@4")["accuracy"]
+    dvc("plots", "show")
+    assert "rstar/maj" in Path("dvc_plots/index.html").read_text()
+
+    tracked = Path("results/mlflow.json").read_text()
+    again = dvc("repro")
+    assert "Stage 'generate' didn't change" in again
+    assert "stepback" in again
+    assert Path("results/mlflow.json").read_text() == tracked
+
+    workspace.commit()
+    shutil.rmtree("results")
+    assert tallybench("audit", "sc@4", "--run", "HEAD", "--json")["figure"] == row(summary, "sc@4")

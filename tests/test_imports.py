@@ -1,0 +1,98 @@
+import json
+from pathlib import Path
+
+import pytest
+from workspaces import row, tallybench
+
+from tallybench.types import TallyError
+
+TABLE = """question_id,gold,text,output_tokens
+a,7,The answer is 8.,5
+a,7,"3 + 4 = 7.
+The answer is 7.",10
+b,2,#### 2,3
+a,7,#### 7,3
+b,2,#### 3,3
+b,2,No idea.,4
+"""
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def imported(text, *options, name="samples.csv"):
+    Path(name).write_text(text)
+    return tallybench("import", name, *options, "--json")
+
+
+def test_a_table_is_voted_audited_and_rescored():
+    summary = imported(TABLE)
+    assert [row(summary, f"imported@{k}")["accuracy"] for k in (1, 3)] == [0.5, 1]
+    full = row(summary, "imported@3")
+    assert (full["output_tokens"], full["total_tokens"], full["engine_seconds"]) == (14, None, None)
+    statuses = {guard["guard"]: guard["status"] for guard in summary["guards"]}
+    assert statuses["independence"] == statuses["truncation_rate"] == "unverified"
+    audit = tallybench("audit", "imported@3", "--run", "imports/samples", "--reparse", "--json")
+    assert [(f["question"], f["call"]) for f in audit["failures"]] == [("b", "sample/2")]
+    assert "decoding" not in audit["settings"]
+    assert "samples.csv" in tallybench("audit", "imported", "--run", "imports/samples")
+    assert len(tallybench("rescore", "--run", "imports/samples", "--json")["parsers"]) == 3
+    with pytest.raises(TallyError, match="exists already"):
+        imported(TABLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (TABLE + "a,7,#### 7,3\n", "b has 3 samples, not 4"),
+        (TABLE + "a,9,#### 7,3\n", "line 9 and .*line 2 share an id"),
+        (TABLE.replace("gold", "answer"), "--column gold=NAME"),
+        ("id,model,gold,text\n1,x,1,1\n1,y,1,1\n", "--model; the file has x, y"),
+        ("id,sample,gold,text\n1,0,1,1\n1,0,1,1\n", "line 3: sample 0 .* twice"),
+    ],
+)
+def test_ambiguous_tables_are_refused(text, cause):
+    with pytest.raises(TallyError, match=cause):
+        imported(text)
+    assert not Path("imports/samples").exists()
+
+
+def test_options_settle_what_is_ambiguous():
+    text = TABLE.replace("gold", "Answer") + "a,7,#### 7,3\n"
+    summary = imported(text, "--column", "gold=answer", "--samples", 3)
+    assert row(summary, "imported@3")["accuracy"] == 1
+
+
+def test_an_lm_eval_document_counts_once_however_many_filters_it_has():
+    document = {"doc_id": 0, "doc": {"question": "?"}, "target": "So\n#### 4"}
+    document["resps"] = [["#### 5", "It is 4.", "#### 4"]]
+    rows = [
+        document | {"filter": name, "exact_match": n} for n, name in enumerate(["first", "maj"])
+    ]
+    summary = imported("\n".join(map(json.dumps, rows)), name="samples.jsonl")
+    assert [(entry["budget"], entry["accuracy"]) for entry in summary["rows"]] == [(1, 0), (3, 1)]
+    assert summary["imported"]["own_scores"] == {"first": 0, "maj": 1}
+    assert summary["rows"][0]["output_tokens"] is None
+
+
+def test_real_lm_eval_logs(shared):
+    logs = sorted((shared / "data" / "imports" / "lm_eval").glob("*/samples_*.jsonl"))
+    assert len(logs) == 3
+    for log in logs:
+        summary = tallybench("import", log, "--parser", "strict", "--json")
+        assert summary["questions"] == 3
+        assert summary["rows"][0]["accuracy"] == summary["imported"]["own_scores"]["strict-match"]
+        assert summary["models"]["generator"]["name"] != "unknown model"
+
+
+def test_real_inspect_logs(shared):
+    pytest.importorskip("inspect_ai", reason="the inspect extra is not installed")
+    logs = shared / "data" / "imports" / "inspect"
+    summary = tallybench("import", next(logs.glob("*addition*")), "--json")
+    assert [summary["rows"][0]["accuracy"]] == list(summary["imported"]["own_scores"].values())
+    assert summary["rows"][0]["total_tokens"] > summary["rows"][0]["output_tokens"] > 0
+    for log in logs.glob("*popularity*"):
+        with pytest.raises(TallyError, match="is not a plain number"):
+            tallybench("import", log)

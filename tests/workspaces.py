@@ -1,0 +1,105 @@
+"""The pipeline's stages in this process, without DVC and Prefect, for tests that need many runs."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from scripted import ScriptedEngine, truth
+from typer.testing import CliRunner
+
+from tallybench.cli import app
+from tallybench.engines.factory import EngineFactory
+from tallybench.pipeline import freeze, score
+from tallybench.pipeline.generate import generating
+from tallybench.pipeline.pin import refill_cache, write_pin
+from tallybench.settings import load_settings
+from tallybench.store.run import Inputs, RunFolder
+from tallybench.store.searches import read_searches
+
+FROZEN, RESULTS = Inputs(Path("data/frozen")), RunFolder(Path("results"))
+
+
+def write_questions(count, gold=truth):
+    questions = [f"How many are {number} boxes and {number * 7} bags?" for number in range(count)]
+    rows = ({"id": f"q{n}", "question": q, "answer": gold(q)} for n, q in enumerate(questions))
+    Path("questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+class Workspace:
+    """The current directory, which `tallybench init` has filled."""
+
+    def __init__(self, monkeypatch):
+        self._monkeypatch = monkeypatch
+
+    def set(self, **changes):
+        """Sections are merged, except `arms`."""
+        yaml, path = YAML(typ="safe"), Path("params.yaml")
+        yaml.sort_base_mapping_type_on_output = False
+        params = yaml.load(path)
+        for key, value in changes.items():
+            merge = isinstance(params.get(key), dict) and key != "arms"
+            params[key] = params[key] | value if merge else value
+        yaml.dump(params, path)
+
+    def generate(self, engine=None):
+        """With no engine, the one in the settings. Returns the number of new calls."""
+        settings = load_settings()
+        freeze.freeze_slice(settings, Path("data/starter.jsonl"), FROZEN)
+        freeze.freeze_prompts(Path(settings.prompts), FROZEN)
+        freeze.freeze_parser(Path(settings.parser), FROZEN)
+        write_pin(settings, FROZEN)
+        refill_cache(settings, RESULTS)
+        shutil.rmtree(RESULTS.folder, ignore_errors=True)  # as DVC does
+
+        async def start(factory, role):
+            return engine
+
+        async def flow():
+            async with generating(settings, FROZEN, RESULTS) as generation:
+                await generation.run(generation.run_arm)
+            return generation.dispatcher.new_calls
+
+        with self._monkeypatch.context() as patch:
+            if engine:
+                patch.setattr(EngineFactory, "start", start)
+            try:
+                return asyncio.run(flow())
+            except ExceptionGroup as group:
+                error = group
+                while isinstance(error, ExceptionGroup):
+                    error = error.exceptions[0]
+                raise error from None
+
+    def score(self):
+        run = score.collect(load_settings(), FROZEN, RESULTS)
+        for step in (score.parse, score.guard, score.aggregate, score.evaluate):
+            step(run)
+        return RESULTS.read_summary()
+
+    def run(self, engine=None):
+        self.generate(engine or ScriptedEngine())
+        return self.score()
+
+    def searches(self, arm=None):
+        found = (search for searches in read_searches(RESULTS) for search in searches)
+        return [search for search in found if arm in (None, search.arm)]
+
+    def commit(self):
+        author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+        subprocess.run(["git", "add", "-A"], check=True)
+        subprocess.run(["git", *author, "commit", "-qm", "test"], check=True)
+        return subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+
+
+def tallybench(*arguments):
+    """The command's output; with --json, parsed."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+
+def row(summary, figure):
+    return next(row for row in summary["rows"] if f"{row['arm']}@{row['budget']}" == figure)
