@@ -71,12 +71,15 @@ def theirs(model, codec, batch):
     return (output.numel() - ids.numel()) / (time.perf_counter() - started)
 
 
-def measure(sizes=SIZES):
+def measure(options, scratch):
+    if not torch.cuda.is_available():
+        yield "GPU", "all", "skipped: no GPU"
+        return
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(SHAPE, dtype=torch.bfloat16).eval()
     codec, gpu = word_codec(), torch.cuda.get_device_name()
     theirs(model, codec, requests(1, 16, seed=0))
-    for size in sizes:
+    for size in options.sizes:
         batch = requests(*SIZES[size], seed=1)
         speeds = {}
         for rows in sorted({min(len(batch), rows) for rows in (64, 128, 256, 320)}):
@@ -87,11 +90,15 @@ def measure(sizes=SIZES):
             finally:
                 torch.cuda.empty_cache()
         best = max(speeds, key=speeds.get)
-        yield f"{gpu}, {size}", f"transformers, {best} rows at a time", speeds[best], "tokens/s"
+        yield (
+            f"{gpu}, {size}",
+            f"transformers, {best} rows at a time",
+            f"{speeds[best]:,.0f} tokens/s",
+        )
 
     runner = make_runner(copy.deepcopy(model).requires_grad_(False), EngineSettings())
     engine = LocalEngine(runner, codec, model.device, lambda count: None)
-    for size in sizes:
+    for size in options.sizes:
         for seed, name in ((2, "tallybench, first run"), (1, "tallybench")):
             speed = asyncio.run(ours(engine, requests(*SIZES[size], seed)))
-            yield f"{gpu}, {size}", name, speed, "tokens/s"
+            yield f"{gpu}, {size}", name, f"{speed:,.0f} tokens/s"
