@@ -1,3 +1,4 @@
+import shutil
 from array import array
 from dataclasses import replace
 from pathlib import Path
@@ -149,6 +150,8 @@ def test_rstar_call_counts_at_each_snapshot(workspace):
         assert row(summary, f"rstar/maj@{rollouts}")["verification_output_tokens"] == 0
         assert row(summary, f"rstar@{rollouts}")["verification_prompt_tokens"] > 0
     trace = workspace.searches()[0].trace
+    majority = row(summary, "rstar/maj@32")
+    assert majority["serial_tokens"] == majority["output_tokens"]  # rollouts count as a sequence
     assert {note.data["action"] for note in notes_of(trace, "node")} == {
         f"A{n}" for n in range(1, 6)
     }
@@ -161,6 +164,7 @@ def test_rstar_call_counts_at_each_snapshot(workspace):
 def test_a_snapshot_equals_a_shorter_search(workspace):
     def decisions(rollouts):
         workspace.set(arms={"rstar": {"rollouts": rollouts}}, state=f"state-{rollouts}")
+        shutil.rmtree(RESULTS.folder, ignore_errors=True)
         workspace.run()
         return [o for o in read_outcomes(RESULTS.decisions) if o.decision.budget == 16]
 

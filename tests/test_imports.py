@@ -93,6 +93,6 @@ def test_real_inspect_logs(shared):
     summary = tallybench("import", next(logs.glob("*addition*")), "--json")
     assert [summary["rows"][0]["accuracy"]] == list(summary["imported"]["own_scores"].values())
     assert summary["rows"][0]["total_tokens"] > summary["rows"][0]["output_tokens"] > 0
-    for log in logs.glob("*popularity*"):
-        with pytest.raises(TallyError, match="is not a plain number"):
-            tallybench("import", log)
+    for suffix, cause in (("eval", "is not a plain number"), ("json", "marked 'cancelled'")):
+        with pytest.raises(TallyError, match=cause):
+            tallybench("import", next(logs.glob(f"*popularity*.{suffix}")))

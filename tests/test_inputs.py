@@ -45,8 +45,10 @@ def test_a_larger_slice_extends_a_smaller_one():
 
 @pytest.mark.parametrize(
     ("written", "value"),
-    [("1,200", "1200"), ("1200.00", "1200"), ("-0.0", "0"), (".50", "0.5"), ("2/6", "1/3")]
-    + [("3/8", "0.375"), ("1e3", "1000"), ("1,5", None), ("1/0", None), ("nan", None), ("", None)],
+    [
+        ("1,200", "1200"), ("1200.00", "1200"), ("-0.0", "0"), (".50", "0.5"), ("2/6", "1/3"),
+        ("3/8", "0.375"), ("1e3", "1000"), ("1,5", None), ("1/0", None), ("nan", None), ("", None),
+    ],
 )  # fmt: skip
 def test_canonical_numbers(written, value):
     assert canonical(written) == value

@@ -63,6 +63,7 @@ def test_times_from_different_hardware_are_not_combined(workspace):
 def test_scrambled_gold_changes_no_call_or_decision(workspace):
     def run(state):
         workspace.set(state=state)
+        shutil.rmtree(RESULTS.folder, ignore_errors=True)  # or the new cache would refill
         summary = workspace.run(engine := ScriptedEngine())
         return summary, set(engine.requests), read_outcomes(RESULTS.decisions)
 
@@ -107,7 +108,7 @@ def test_a_parser_edit_regenerates_nothing_for_greedy_sc_and_stepback(workspace,
     workspace.set(arms=THREE_ARMS)
     before = workspace.run()
     Path("data/parsers/default.py").write_text("def parse(text, finish): return '1', 'one', None\n")
-    monkeypatch.setattr("tallybench.engines.factory.EngineFactory.start", None)  # nor starts one
+    monkeypatch.setattr("tallybench.engines.factory.EngineFactory.start", pytest.fail)
     assert workspace.generate() == 0
     after = workspace.score()
     assert row(before, "sc@8")["accuracy"] > row(after, "sc@8")["accuracy"] == 0

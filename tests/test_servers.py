@@ -165,7 +165,7 @@ def test_ignored_stop_strings_are_applied_to_the_reply(workspace, server):
     workspace.generate()
     expected, server.fault = texts(workspace), run_on
     workspace.set(state="other")
-    workspace.generate()
+    assert workspace.generate() > 0
     assert texts(workspace) == expected
 
 

@@ -49,7 +49,8 @@ def read_text(path: Path) -> str:
 
 def read_yaml(path: Path) -> Any:
     """YAML 1.2, as DVC reads it."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         return YAML(typ="safe", pure=True).load(read_text(path))

@@ -99,12 +99,12 @@ class Discriminator(ModelSettings):
 class EngineSettings(Section):
     kind: Literal["local", "vllm", "server"] = "local"
     batch: PositiveInt | None = None
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     memory_gb: PositiveFloat | None = None
     url: Url | None = None
     api: Literal["auto", "completions", "chat"] = "auto"
-    api_key_env: str = Field("TALLYBENCH_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: str = Field(default="TALLYBENCH_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
     timeout: PositiveFloat = 600
     retries: NonNegativeInt = 6
     vllm_args: str = ""
@@ -122,8 +122,8 @@ class EngineSettings(Section):
 
 
 class Decoding(Section):
-    temperature: float = Field(0.7, ge=0.01, le=2)
-    top_p: float = Field(0.95, gt=0, le=1)
+    temperature: float = Field(default=0.7, ge=0.01, le=2)
+    top_p: float = Field(default=0.95, gt=0, le=1)
     max_tokens: PositiveInt = 256
 
 

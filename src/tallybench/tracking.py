@@ -139,8 +139,8 @@ def _log(
     from mlflow.entities import Metric, Param
 
     now = int(time.time() * 1000)
-    metrics = [Metric(key, value, now, step) for key, value, step in points]  # type: ignore[no-untyped-call]
-    client.log_batch(run, metrics, [Param(*pair) for pair in _flat(params)])  # type: ignore[no-untyped-call]
+    metrics = [Metric(key, value, now, step) for key, value, step in points]
+    client.log_batch(run, metrics, [Param(*pair) for pair in _flat(params)])
 
 
 def _finished(client: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
+from typing import Any
 
 from tallybench.calls.cache import CallCache
 from tallybench.files import hash_value
@@ -70,7 +71,7 @@ class Dispatcher:
             del self._in_flight[key]
 
     async def close(self) -> None:
-        unfinished = [*self._in_flight.values(), *self._engines.values()]
+        unfinished: list[asyncio.Future[Any]] = [*self._in_flight.values(), *self._engines.values()]
         for task in unfinished:
             task.cancel()
         await asyncio.gather(*unfinished, return_exceptions=True)

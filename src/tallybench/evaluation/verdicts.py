@@ -57,7 +57,7 @@ def gather_baseline(
 
 def judge(points: Sequence[Point], baseline: Baseline) -> list[dict[str, Any]]:
     """The family for Holm's correction is every comparison that has a match, on both axes."""
-    verdicts = [
+    verdicts: list[dict[str, Any]] = [
         {"arm": point.label, "budget": point.budget, "axis": axis, "against": baseline.arm}
         | (_compare(point, baseline, axis) or {"verdict": "no match"})
         for point in points

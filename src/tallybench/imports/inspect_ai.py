@@ -25,8 +25,10 @@ def read(path: Path) -> Log:
         reason = " ".join(str(error).split())[:200]
         raise TallyError(f"Inspect cannot read {path} as a log: {reason}") from error
     if log.status != "success" or not log.samples:
-        raise TallyError(f"{path} holds {len(log.samples or ())} samples of a run that is marked "
-                         f"'{log.status}': only a finished run with samples can be scored.")  # fmt: skip
+        raise TallyError(
+            f"{path} holds {len(log.samples or ())} samples of a run that is marked "
+            f"'{log.status}': only a finished run with samples can be scored."
+        )
     entries = sorted(log.samples, key=lambda entry: entry.epoch)
     samples = [sample for entry in entries for sample in _samples(path, entry, log.eval.model)]
     scores = log.results.scores if log.results else []

@@ -68,8 +68,8 @@ def _pools(log: Log, model: str | None, size: int | None) -> tuple[str, list[lis
             pool = pools.setdefault(sample.question_id, [])
             pool.append(sample)
             if (sample.gold, sample.question) != (pool[0].gold, pool[0].question):
-                raise TallyError(f"{sample.place} and {pool[0].place} share an id, but not "
-                                 "a question and gold.")  # fmt: skip
+                places = f"{sample.place} and {pool[0].place}"
+                raise TallyError(f"{places} share an id, but not a question and gold.")
     wanted = size or max(map(len, pools.values()))
     smallest = min(pools.values(), key=len)
     if len(smallest) < wanted:

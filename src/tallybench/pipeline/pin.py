@@ -64,11 +64,10 @@ def _check_fit(arm: Arm, pin: dict[str, Any], role: str) -> None:
     needs = arm.options.needs if role == "generator" else arm.options.needs & {"continuation"}
     if role != "generator" and not arm.options.discriminates:
         return
-    if missing := needs - features(pin):
+    if missing := " and ".join(_FEATURES[name] for name in sorted(needs - features(pin))):
         raise TallyError(
-            f"Arm '{arm.name}' needs {' and '.join(_FEATURES[name] for name in sorted(missing))}, "
-            f"which the server of {pin['name']} does not offer. Remove the arm, or use a server "
-            "with /v1/completions and logprobs."
+            f"Arm '{arm.name}' needs {missing}, which the server of {pin['name']} does not offer. "
+            "Remove the arm, or use a server with /v1/completions and logprobs."
         )
     if pin["thinking"] and "continuation" in needs:
         raise TallyError(

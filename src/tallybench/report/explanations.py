@@ -16,10 +16,10 @@ _EXAMPLES = 8
 
 def print_audit(audit: Record) -> None:
     row, parser = audit["figure"], audit["parser"]
+    accuracy, low, high = (wording.percent(row[f"accuracy{end}"]) for end in ("", "_low", "_high"))
     say(
-        f"{row['arm']}@{row['budget']}: {wording.percent(row['accuracy'])}% of {row['questions']} "
-        f"questions ({wording.percent(row['accuracy_low'])} to {wording.percent(row['accuracy_high'])}), "
-        f"{wording.number(row['output_tokens'])} output tokens a question",
+        f"{row['arm']}@{row['budget']}: {accuracy}% of {row['questions']} questions "
+        f"({low} to {high}), {wording.number(row['output_tokens'])} output tokens a question",
         "bold",
     )
     say(f"Every file matches its hash, and the {audit['recomputed_from']} give this figure again.")
@@ -106,9 +106,7 @@ def print_rescore(result: Record) -> None:
         for flip in wording.flips(other) or ["no ranking or verdict flips"]:
             say(f"  {flip}")
     for arm in result["search_held_fixed"]:
-        say(
-            f"\n{arm}'s search consulted the parser and is held fixed here, so no flip is claimed for it."
-        )
+        say(f"\n{arm}'s search consulted the parser and is held fixed: no flip is claimed for it.")
     for arm in result["arms_left_out"]:
         say(f"\n{arm} is a user's file and is left out; --run-arms executes it.")
 

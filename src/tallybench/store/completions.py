@@ -18,4 +18,5 @@ def to_row(completion: Completion) -> dict[str, Any]:
 
 def from_row(row: Mapping[str, Any]) -> Completion:
     values = {name: row[name] for name in COLUMNS}
-    return Completion(**values | {name: array(code, row[name]) for name, code in ARRAYS.items()})
+    values |= {name: array(code, row[name]) for name, code in ARRAYS.items()}
+    return Completion(**values)

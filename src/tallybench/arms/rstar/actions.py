@@ -19,7 +19,6 @@ class Rollout:
 
     model: Model
     number: int
-    previous: Call | None
     calls: list[Call] = field(default_factory=list)
     ending: Call | None = None  # the call that holds the trajectory's answer
     pieces: list[str] = field(default_factory=list)  # the trajectory's steps, verbatim
@@ -91,11 +90,10 @@ class Rollout:
         )
 
     async def _ask(self, prompt: Prompt, role: str, **limits: Any) -> str:
-        after = [self.previous] if self.previous else []
+        after = self.calls[-1:]
         call = await self.model.generate(
             prompt, role, self.number, kind="part", after=after, **limits
         )
-        self.previous = call
         self.calls.append(call)
         return call.completion.text.strip()
 

@@ -1,7 +1,7 @@
 """The search tree: which actions are legal, UCT selection, and rewards."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -70,6 +70,14 @@ class Node:
         self.reward += reward
         if self.parent:
             self.parent.backpropagate(reward)
+
+
+def root_actions() -> Iterator[Action]:
+    """The actions of the first rollouts, which all expand the root."""
+    root = Node(State(""))
+    while action := root.next_action():
+        yield action
+        root.add(root.state, len(root.children), action)
 
 
 def uct(reward: float, visits: int, parent_visits: int, exploration: float) -> float:

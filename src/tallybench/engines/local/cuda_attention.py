@@ -10,7 +10,7 @@ from tallybench.engines.local.visibility import KeyRuns
 TILE = 16
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["queries"])  # type: ignore[untyped-decorator]
 def _attend(  # type: ignore[no-untyped-def]
     query, keys, values, output, slots, audiences, offsets, queries, scale,
     query_stride, head_stride, store_stride,

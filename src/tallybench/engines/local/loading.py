@@ -24,7 +24,7 @@ _CPU_BATCH, _GPU_BATCH, _PLAIN_BATCH = 256, 1024, 4
 def load_model(folder: Path, adapter: Path | None, settings: EngineSettings) -> Any:
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=DTYPES[choose_precision(settings)],
             trust_remote_code=False,
@@ -32,6 +32,7 @@ def load_model(folder: Path, adapter: Path | None, settings: EngineSettings) -> 
         )
     except Exception as error:  # each weight format has errors of its own
         raise TallyError(f"Cannot load the model in {folder}: {error}") from error
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise TallyError(f"The checkpoint in {folder} lacks weights, such as {missing[0]}.")
     if adapter:

@@ -45,7 +45,9 @@ def draw(
     pending = np.arange(len(logits))
     rows = torch.arange(len(logits), device=logits.device)
     while True:
-        token = _invert(chances, chances.new_tensor([dice[row].random() for row in pending]))
+        token = _invert(
+            chances, chances.new_tensor([dice[row].random() for row in pending.tolist()])
+        )
         chance = chances.gather(1, token[:, None])
         chances.masked_fill_(chances <= chance, 0)
         above, chance = chances.sum(-1), chance[:, 0]
@@ -70,7 +72,7 @@ def _invert(chances: Tensor, uniform: Tensor) -> Tensor:
     vocabulary = chances.shape[1]
     if spare := -vocabulary % _BLOCK:
         chances = torch.nn.functional.pad(chances, (0, spare))
-    blocks = chances.unflatten(1, (-1, _BLOCK))
+    blocks = chances.view(len(chances), -1, _BLOCK)
     block, within = _locate(blocks.sum(-1), uniform.double())
     inside = blocks[torch.arange(len(blocks), device=blocks.device), block]
     # Only a row of NaN can land in the padding, and the caller reports that.

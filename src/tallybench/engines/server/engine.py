@@ -69,18 +69,21 @@ class SameModel:
             completion = await self._complete(request)
         finally:
             self._in_flight -= 1
-            if not self._in_flight:
+            if not self._in_flight and not self._is_checked():
                 async with self._state:
                     self._state.notify_all()
         await self._check()
         return replace(completion, hardware=self._endpoint.url, software=self._pin.software)
 
+    def _is_checked(self) -> bool:
+        return self._checked_at == self._endpoint.interruptions
+
     async def _check(self) -> None:
-        if self._checked_at == self._endpoint.interruptions:
+        if self._is_checked():
             return
         async with self._state:
-            await self._state.wait_for(lambda: not self._in_flight)
-            if self._checked_at == self._endpoint.interruptions:
+            await self._state.wait_for(lambda: self._is_checked() or not self._in_flight)
+            if self._is_checked():
                 return
             if not self._pin.matches(await fingerprint(self._endpoint, self._profile)):
                 raise TallyError(
@@ -88,3 +91,4 @@ class SameModel:
                     "Run `dvc repro` again to use what it serves now."
                 )
             self._checked_at = self._endpoint.interruptions
+            self._state.notify_all()
