@@ -72,7 +72,7 @@ def _check_fit(arm: Arm, pin: dict[str, Any], role: str) -> None:
     if pin["thinking"] and "continuation" in needs:
         raise TallyError(
             f"Arm '{arm.name}' continues half-written answers, which would skip or break the "
-            f"thinking of {pin['name']}. Remove the arm, or set {_SECTIONS[role]}.thinking to false."
+            f"thinking of {pin['name']}. Remove the arm, or turn {_SECTIONS[role]}.thinking off."
         )
 
 

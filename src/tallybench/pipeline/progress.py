@@ -9,6 +9,7 @@ from rich.console import Console
 from tallybench.calls.dispatcher import Dispatcher
 
 _LOG_SECONDS = 20  # between lines, when the output is not a terminal
+_SETTLED = 2000  # calls; the first batch finishes none for a while, which says little of the rest
 
 
 class Progress:
@@ -30,7 +31,8 @@ class Progress:
             return f"{line}, starting"
         elapsed = time.monotonic() - self._start[0]
         line += f", {(tokens - self._start[1]) / elapsed:,.0f} tokens/s"
-        if finished := dispatcher.waited - self._start[2]:
+        finished = dispatcher.waited - self._start[2]
+        if finished > min(_SETTLED, (total - dispatcher.hits) / 10):
             line += f", about {timedelta(seconds=round((total - done) * elapsed / finished))} left"
         return line
 

@@ -22,10 +22,9 @@ class CudaRunner(TreeRunner):
         }
         self._inputs = torch.zeros((3, self.chunk), dtype=torch.long, device=self.device)
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
-        self._graph_memory = torch.cuda.graph_pool_handle()
         # These rotations branch on the positions, which a graph cannot do.
         rope = str(model.config.rope_parameters)
-        self._replayable = "longrope" not in rope and "dynamic" not in rope
+        self._replayable = self.device.type == "cuda" and not ("longrope" in rope or "dynamic" in rope)
 
     def _compute(self, tokens: Tensor, positions: Tensor, slots: Tensor, paths: Tensor) -> None:
         for window, attention in self._attention.items():
@@ -44,6 +43,8 @@ class CudaRunner(TreeRunner):
             return
         forward()  # also compiles the kernels, which must not happen during a capture
         if self._replayable:
-            self._graphs[size] = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graphs[size], pool=self._graph_memory):
+            shared_memory = next((graph.pool() for graph in self._graphs.values()), None)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, shared_memory, capture_error_mode="thread_local"):
                 forward()
+            self._graphs[size] = graph

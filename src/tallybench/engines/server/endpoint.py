@@ -21,7 +21,7 @@ from tallybench.types import TallyError
 
 T = TypeVar("T")
 _LONGEST_WAIT = 600  # seconds; a server that asks for more is better tried again later
-_BACK_OFF = wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+_BACK_OFF = wait_exponential_jitter(max=30, jitter=0.5)
 
 
 class Transient(Exception):
