@@ -48,6 +48,7 @@ def test_a_table_is_voted_audited_and_rescored():
     [
         (TABLE + "a,7,#### 7,3\n", "b has 3 samples, not 4"),
         (TABLE + "a,9,#### 7,3\n", "line 9 and .*line 2 share an id"),
+        (TABLE + "Total,27,,28\n", "line 9 is a spreadsheet's 'Total' row"),
         (TABLE.replace("gold", "answer"), "--column gold=NAME"),
         ("id,model,gold,text\n1,x,1,1\n1,y,1,1\n", "--model; the file has x, y"),
         ("id,sample,gold,text\n1,0,1,1\n1,0,1,1\n", "line 3: sample 0 .* twice"),
@@ -57,6 +58,11 @@ def test_ambiguous_tables_are_refused(text, cause):
     with pytest.raises(TallyError, match=cause):
         imported(text)
     assert not Path("imports/samples").exists()
+
+
+def test_numbered_samples_vote_in_that_order():
+    summary = imported("id,sample,gold,text\nq,10,7,#### 8\nq,9,7,#### 7\n")
+    assert row(summary, "imported@1")["accuracy"] == 1
 
 
 def test_options_settle_what_is_ambiguous():

@@ -1,5 +1,6 @@
 """Ending a command with one line that names the cause."""
 
+import io
 import re
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ def printable(text: str) -> str:
 
 @contextmanager
 def reported() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """A table with one sample a row."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 from tallybench.datasets.tables import Row, column_name
@@ -24,6 +25,7 @@ _COLUMNS: Names = {
     "prompt_tokens": ("prompt_tokens", "input_tokens"),
     "output_tokens": ("output_tokens", "completion_tokens"),
 }
+_SUMMARY_ROWS = ("total", "grand total", "sum", "average", "mean")
 
 
 def column_names(given: Mapping[str, str]) -> Names:
@@ -33,15 +35,18 @@ def column_names(given: Mapping[str, str]) -> Names:
 
 
 def read(rows: list[Row], names: Names) -> Log:
-    samples, numbered = [], set()
+    samples: list[tuple[int, Sample]] = []
+    numbered = set()
     for row in rows:
         cells = {meaning: row.get(*columns) for meaning, columns in names.items()}
-        samples.append(sample := _sample(row, cells))
-        if number := _text(cells["sample"]):
+        sample, number = _sample(row, cells), _count(row, cells["sample"])
+        samples.append((number or 0, sample))
+        if number is not None:
             if (key := (sample.model, sample.question_id, number)) in numbered:
                 raise TallyError(f"{row.place}: sample {number} of this question is there twice.")
             numbered.add(key)
-    return Log("table", samples)
+    # By number where there is one: a sheet sorted by its text would bias the first k.
+    return Log("table", [sample for _, sample in sorted(samples, key=itemgetter(0))])
 
 
 def _sample(row: Row, cells: Mapping[str, Any]) -> Sample:
@@ -57,6 +62,8 @@ def _sample(row: Row, cells: Mapping[str, Any]) -> Sample:
     identifier = _text(cells["id"]) or (question and sha256(question.encode())[:12])
     if not identifier:
         raise TallyError(f"{row.place} has neither 'question_id' nor 'question'.")
+    if identifier.lower() in _SUMMARY_ROWS and not cells["text"]:
+        raise TallyError(f"{row.place} is a spreadsheet's '{identifier}' row: delete it.")
     return Sample(
         row.place,
         identifier,
@@ -78,5 +85,5 @@ def _count(row: Row, cell: object) -> int | None:
         return None
     count = canonical(_text(cell)) or ""
     if not count.isdigit() or len(count) > 12:
-        raise TallyError(f"{row.place}: {cell!r} is not a count of tokens.")
+        raise TallyError(f"{row.place}: {cell!r} is not a whole number.")
     return int(count)

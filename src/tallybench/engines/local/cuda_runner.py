@@ -24,7 +24,9 @@ class CudaRunner(TreeRunner):
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
         # These rotations branch on the positions, which a graph cannot do.
         rope = str(model.config.rope_parameters)
-        self._replayable = self.device.type == "cuda" and not ("longrope" in rope or "dynamic" in rope)
+        self._replayable = self.device.type == "cuda" and not (
+            "longrope" in rope or "dynamic" in rope
+        )
 
     def _compute(self, tokens: Tensor, positions: Tensor, slots: Tensor, paths: Tensor) -> None:
         for window, attention in self._attention.items():
