@@ -4,17 +4,18 @@ import asyncio
 from collections.abc import Iterator
 from typing import Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from tallybench.arms.base import ArmOptions, calls_of
 from tallybench.arms.vote import plurality
 from tallybench.types import Answers, Decision, Model, Question, Trace
 
+LARGEST_POOL = 1024  # exact maj@k counts subsets, and past this their number overflows a float
 _USUAL_BUDGETS = (1, 3, *(5 * 2**doublings for doublings in range(12)))
 
 
 class Options(ArmOptions):
-    samples: PositiveInt = 40
+    samples: PositiveInt = Field(default=40, le=LARGEST_POOL)
     budgets: tuple[PositiveInt, ...] | None = None
 
     @model_validator(mode="after")

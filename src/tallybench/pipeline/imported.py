@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from tallybench.arms.sc import LARGEST_POOL
 from tallybench.evaluation.reading import StoredRun
 from tallybench.files import hash_file, hash_value, write_bytes
 from tallybench.imports import Log, Sample
@@ -17,7 +18,6 @@ from tallybench.store.searches import write_searches
 from tallybench.types import Call, Completion, Preamble, Prompt, Request, Search, TallyError
 
 _ARM = "imported"
-_LARGEST_POOL = 1000
 
 
 def import_run(
@@ -77,8 +77,8 @@ def _pools(log: Log, model: str | None, size: int | None) -> tuple[str, list[lis
             f"Question {smallest[0].question_id} has {len(smallest)} samples, not {wanted}. "
             f"`--samples {len(smallest)}` takes that many of each question."
         )
-    if wanted > _LARGEST_POOL:
-        raise TallyError(f"At most {_LARGEST_POOL} samples a question are read: use --samples.")
+    if wanted > LARGEST_POOL:
+        raise TallyError(f"At most {LARGEST_POOL} samples a question are read: use --samples.")
     return model or models[0] or "unknown model", [pool[:wanted] for pool in pools.values()]
 
 

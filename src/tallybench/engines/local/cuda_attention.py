@@ -57,17 +57,22 @@ def _attend(  # type: ignore[no-untyped-def]
 class CudaAttention:
     """A step's plan, in buffers that stay put so that a CUDA graph can be replayed over them."""
 
-    def __init__(self, max_queries: int, max_keys: int, device: torch.device):
-        self._slots = torch.zeros(max_keys, dtype=torch.int32, device=device)
+    def __init__(self, max_queries: int, device: torch.device):
+        self._slots = torch.zeros(max_queries * 256, dtype=torch.int32, device=device)
         self._audiences = torch.zeros_like(self._slots)  # a bit for each query of the tile
         self._tile_starts = torch.arange(0, max_queries + 2 * TILE, TILE, device=device)
         self._offsets = torch.zeros_like(self._tile_starts, dtype=torch.int32)
 
-    def load(self, runs: KeyRuns) -> None:
+    def load(self, runs: KeyRuns) -> bool:
+        """Whether the buffers had to grow, which ends the use of any graph captured so far."""
         member = runs.firsts % TILE
+        if grown := len(member) > len(self._slots):
+            self._slots = self._slots.new_zeros(2 * len(member))
+            self._audiences = torch.zeros_like(self._slots)
         self._slots[: len(member)] = runs.slots
         self._audiences[: len(member)] = ((1 << runs.counts) - 1) << member
         self._offsets.copy_(torch.searchsorted(runs.firsts - member, self._tile_starts))
+        return grown
 
     def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         """query: [queries, heads, dim]; keys, values: [key heads, slots, dim]."""
@@ -82,5 +87,6 @@ class CudaAttention:
             rows=triton.next_power_of_2(TILE * group),
             columns=max(16, triton.next_power_of_2(dim)),
             block=16 if wide else 64,
+            num_warps=4 if group <= 4 else 8,
         )  # fmt: skip
         return output

@@ -15,10 +15,8 @@ class CudaRunner(TreeRunner):
 
     def __init__(self, model: Any, memory_bytes: int, batch: int):
         super().__init__(model, memory_bytes, batch)
-        longest = min(self.capacity, model.config.max_position_embeddings)
         self._attention = {
-            window: CudaAttention(self.chunk, self.chunk * longest, self.device)
-            for window in self._windows
+            window: CudaAttention(self.chunk, self.device) for window in self._windows
         }
         self._inputs = torch.zeros((3, self.chunk), dtype=torch.long, device=self.device)
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
@@ -30,7 +28,8 @@ class CudaRunner(TreeRunner):
 
     def _compute(self, tokens: Tensor, positions: Tensor, slots: Tensor, paths: Tensor) -> None:
         for window, attention in self._attention.items():
-            attention.load(key_runs(paths, positions, window, TILE))
+            if attention.load(key_runs(paths, positions, window, TILE)):
+                self._graphs.clear()
         count = len(tokens)
         size = max(TILE, 1 << (count - 1).bit_length()) if count <= 128 else count + -count % 128
         inputs = self._inputs[:, :size]
