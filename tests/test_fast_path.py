@@ -9,11 +9,12 @@ import torch
 from scipy.stats import chisquare
 from tiny_models import ARCHITECTURES, tiny_model, twins
 
-from tallybench.engines.local import operators
+from tallybench.engines.local import operators, tree_runner
 from tallybench.engines.local.loading import make_runner
 from tallybench.engines.local.plain_runner import PlainRunner
 from tallybench.engines.local.sampler import draw
 from tallybench.engines.local.scheduler import Scheduler
+from tallybench.engines.local.self_check import checked
 from tallybench.engines.local.sequence import Sequence
 from tallybench.engines.local.tree_runner import COVERED
 from tallybench.settings import EngineSettings
@@ -125,6 +126,18 @@ def test_equal_histories_are_computed_once():
     _, scheduler = run(tiny_model(), sequences)
     histories = {tuple(s.tokens()[:end]) for s in sequences for end in range(1, len(s.tokens()))}
     assert scheduler.computed == len(histories)
+
+
+def test_the_start_up_check_catches_a_wrong_attention(monkeypatch):
+    def start():
+        model = tiny_model().to(torch.bfloat16)
+        return checked(model, lambda: tree_runner.TreeRunner(model, 10**6, 8))
+
+    assert start().batch == 8
+    key_runs = tree_runner.key_runs  # below, each query loses all but its last 20 keys
+    monkeypatch.setattr(tree_runner, "key_runs", lambda *given: key_runs(*given[:2], 20, given[3]))
+    with pytest.raises(TallyError, match="differ from the model's own"):
+        start()
 
 
 def test_a_call_larger_than_the_memory_budget_is_refused():

@@ -12,6 +12,7 @@ from tallybench.engines.local.device import choose_device, choose_precision
 from tallybench.engines.local.operators import pack_linears
 from tallybench.engines.local.plain_runner import PlainRunner
 from tallybench.engines.local.scheduler import Runner
+from tallybench.engines.local.self_check import checked
 from tallybench.engines.local.tree_runner import TreeRunner, covers
 from tallybench.settings import EngineSettings
 from tallybench.types import TallyError
@@ -73,4 +74,6 @@ def make_runner(model: Any, settings: EngineSettings, memory_share: float = 1) -
     memory = (budget or 0.7 * free) * memory_share
     # Sampling holds a few float32 copies of each row's logits.
     rows = int(0.1 * free * memory_share) // (20 * model.config.vocab_size)
-    return CudaRunner(model, int(memory), settings.batch or max(1, min(_GPU_BATCH, rows)))
+    batch = settings.batch or max(1, min(_GPU_BATCH, rows))
+    torch.cuda.set_device(model.device)
+    return checked(model, lambda: CudaRunner(model, int(memory), batch))

@@ -1,0 +1,50 @@
+"""Compare the fast path with the model's own attention before it is trusted.
+
+On a GPU the kernel is compiled for whatever card, driver and Triton are at hand.
+"""
+
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+
+from tallybench.engines.local.scheduler import Runner
+from tallybench.engines.local.sequence import Sequence
+from tallybench.types import TallyError
+
+_SHARED, _OWN = 24, 12
+_TOLERANCE = 0.2  # of the logits' spread: well above 16-bit rounding, well below a wrong key
+
+
+def _siblings(seed: int, vocabulary: int) -> list[Sequence]:
+    dice, pair = Random(seed), []
+    shared = dice.choices(range(vocabulary), k=_SHARED)
+    for first_slot in (_SHARED, _SHARED + _OWN):
+        prompt = shared + dice.choices(range(vocabulary), k=_OWN)
+        sequence = Sequence(prompt, 1, 0, 1, dice, bool)
+        sequence.path = np.r_[:_SHARED, first_slot : first_slot + _OWN].astype(np.int32)
+        sequence.length, sequence.tip = len(prompt), first_slot + _OWN - 1
+        pair.append(sequence)
+    return pair
+
+
+def checked(model: Any, make_runner: Callable[[], Runner]) -> Runner:
+    # Two rounds, because the first captures the graph that the second replays.
+    rounds = [_siblings(seed, model.config.vocab_size) for seed in range(2)]
+    ids = torch.tensor([s.prompt for pair in rounds for s in pair], device=model.device)
+    with torch.inference_mode():
+        expected = model(ids).logits[:, -1].float()
+    runner = make_runner()
+    if runner.capacity < _SHARED + 2 * _OWN:
+        raise TallyError("There is no room for keys and values: raise engine.memory_gb.")
+    with torch.inference_mode():
+        found = torch.cat([runner.logits(pair, [_SHARED + _OWN, _OWN]) for pair in rounds]).float()
+    error = float(((found - expected).std(-1) / expected.std(-1)).max())
+    if not error < _TOLERANCE:
+        raise TallyError(
+            f"On {model.device} the fast path's logits differ from the model's own by {error:.0%}. "
+            "Set engine.precision to fp32 or engine.kind to vllm, and please report this."
+        )
+    return runner
