@@ -5,11 +5,13 @@ Each contender runs in a process of its own, so that its memory can be read.
 """
 
 import asyncio
+import json
 import multiprocessing
 import os
 import resource
 import shlex
 import shutil
+import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -141,6 +143,18 @@ def llama_cpp(load, precision):
         return asyncio.run(through_server(url, load))
 
 
+def llama_cpp_decoding(load, precision):
+    """Its best case: a full batch on one shared prompt, with no prompt processing or sampling."""
+    if not shutil.which("llama-batched-bench"):
+        return "skipped: llama-batched-bench is not on PATH"
+    file = write_gguf(load.folder, load.scratch / "model.gguf", precision)
+    prompt = len(load.codec().encode(load.groups[0][0]).tokens)
+    command = ["llama-batched-bench", "-m", file, "-c", 2048, "-t", torch.get_num_threads()]
+    command += ["-npp", prompt, "-ntg", 4, "-npl", 64, "-pps", "-kvu", "-fa", "off"]
+    output = subprocess.run([*map(str, command), "--output-format", "jsonl"], capture_output=True)
+    return f"{json.loads(output.stdout.strip().splitlines()[-1])['speed_tg']:.1f} tokens/s"
+
+
 def vllm(load):
     if not load.vllm:
         return "skipped: pass --vllm"
@@ -159,8 +173,10 @@ def speed(tokens, seconds):
 CONTENDERS = {
     "small": {
         "tallybench": (tallybench,),
-        "llama.cpp f16": (llama_cpp, "f16"),
-        "llama.cpp q8_0": (llama_cpp, "q8_0"),
+        "llama-server f16": (llama_cpp, "f16"),
+        "llama-server q8_0": (llama_cpp, "q8_0"),
+        "llama.cpp f16, decoding only": (llama_cpp_decoding, "f16"),
+        "llama.cpp q8_0, decoding only": (llama_cpp_decoding, "q8_0"),
         "vLLM": (vllm,),
         "transformers": (transformers,),
     },

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,8 @@ _COLUMNS = ", ".join(completions.COLUMNS)
 _INSERT = (
     f"INSERT OR IGNORE INTO calls (key, {_COLUMNS}) VALUES (?{', ?' * len(completions.COLUMNS)})"
 )
-_GATHER_SECONDS = 0.005  # calls that return this close together share one commit
+# Calls that return close together share a commit, so that waiting for the disk stays a small share.
+_GATHER_COMMITS, _LONGEST_GATHER = 10, 0.25
 
 
 class CallCache:
@@ -22,6 +24,7 @@ class CallCache:
         self._path = path
         self._unsaved: dict[str, Completion] = {}
         self._commit: asyncio.Task[dict[str, Completion]] | None = None
+        self._commit_seconds = 0.0
         path.parent.mkdir(parents=True, exist_ok=True)
         with self._explained():
             self._db = sqlite3.connect(path, timeout=120)
@@ -50,7 +53,7 @@ class CallCache:
         return (await asyncio.shield(self._commit))[key]
 
     async def _commit_soon(self) -> dict[str, Completion]:
-        await asyncio.sleep(_GATHER_SECONDS)
+        await asyncio.sleep(min(_GATHER_COMMITS * self._commit_seconds, _LONGEST_GATHER))
         batch, self._unsaved, self._commit = self._unsaved, {}, None
         return self.add(batch)
 
@@ -61,6 +64,8 @@ class CallCache:
                 values = (key, *completions.to_row(completion).values())
                 if not self._db.execute(_INSERT, values).rowcount:
                     standing[key] = self.get(key) or completion
+            started = time.perf_counter()
+        self._commit_seconds = time.perf_counter() - started
         return standing
 
     def refill(self, file_hash: str, batches: Iterator[Mapping[str, Completion]]) -> None:

@@ -1,6 +1,7 @@
 """Run every arm on every question through one engine, and write the ledger."""
 
 import asyncio
+import gc
 import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -24,7 +25,7 @@ from tallybench.store.formats import read_record, write_record
 from tallybench.store.run import Inputs, RunFolder
 from tallybench.store.searches import write_searches
 from tallybench.store.spool import Spool
-from tallybench.types import Question, Search, TallyError
+from tallybench.types import Engine, ModelRole, Question, Search, TallyError
 
 _PILOT, _PILOT_FROM = 32, 100  # on a large slice, these first questions are checked early
 _OPEN_CALLS = 16_384  # about how many may wait at once, which bounds the memory
@@ -50,10 +51,15 @@ class Generation:
         self.progress = Progress(calls * settings.repeats * len(self._questions))
         self._engines = EngineFactory(settings, read_record(frozen.pin), self.progress.add_tokens)
         backends = {
-            role: Backend(self._engines.identity(role), partial(self._engines.start, role))
+            role: Backend(self._engines.identity(role), partial(self._start, role))
             for role in self._engines.roles
         }
         self.dispatcher = Dispatcher(backends, open_cache(settings))
+
+    async def _start(self, role: ModelRole) -> Engine:
+        engine = await self._engines.start(role)
+        gc.freeze()  # or every full collection walks the libraries' million objects again
+        return engine
 
     def _check_prompts(self) -> None:
         for arm in self._arms.values():
@@ -160,6 +166,7 @@ async def generating(
             display.cancel()
             await asyncio.gather(display, return_exceptions=True)
             await dispatcher.close()
+            gc.unfreeze()
         generation.write(results)
     print(
         f"Generated {dispatcher.new_calls:,} calls ({dispatcher.new_tokens:,} tokens) in "
