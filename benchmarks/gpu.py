@@ -6,6 +6,7 @@ vocabulary. Both sides get one untimed run on other prompts, for compilation and
 
 import asyncio
 import copy
+import gc
 import time
 from random import Random
 
@@ -97,6 +98,7 @@ def measure(options, scratch):
         )
 
     runner = make_runner(copy.deepcopy(model).requires_grad_(False), EngineSettings())
+    gc.freeze()  # as a run does once its engine is up
     engine = LocalEngine(runner, codec, model.device, lambda count: None)
     for size in options.sizes:
         for seed, name in ((2, "tallybench, first run"), (1, "tallybench")):

@@ -18,7 +18,7 @@ from tallybench.types import TallyError
 
 @pytest.fixture
 def server(workspace, monkeypatch):
-    monkeypatch.setattr(endpoint, "_BACK_OFF", lambda state: 0.01)
+    monkeypatch.setattr(endpoint, "_back_off", lambda failures: 0.01)
     server = ScriptedServer()
     with Serving(server.app()) as url:
         workspace.set(engine={"kind": "server", "url": url}, model={"served_as": "model"})
@@ -31,7 +31,7 @@ def texts(workspace):
 
 
 def test_the_surprisal_bound():
-    seen = Evidence(logprobs=[math.log(0.6)], tops=[[math.log(p) for p in (0.6, 0.3, 0.1)]])
+    seen = Evidence(logprobs=[math.log(0.6)], tops=[{p: math.log(p) for p in (0.6, 0.3, 0.1)}])
     assert seen.surprisal(0.5, 1)[0] == pytest.approx(0.2451, abs=1e-4)
     assert not Evidence(logprobs=[-1.0]).surprisal(0.5, 1)
 

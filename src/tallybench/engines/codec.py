@@ -62,6 +62,9 @@ class Codec:
         # Decoding behind a token keeps the leading space that some tokenizers would drop.
         self._anchor = tokenizer.encode("a", add_special_tokens=False)
         self._anchor_length = len(tokenizer.decode(self._anchor))
+        # Byte-level decoding is concatenation, so whole pieces need no second pass.
+        decoder = getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None)
+        self._pieces_join = type(decoder).__name__ == "ByteLevel"
         self._piece = lru_cache(maxsize=None)(lambda token: self._text([token]))
         self._encode = lru_cache(maxsize=4096)(self._encode_uncached)
 
@@ -144,9 +147,10 @@ class Codec:
     def decode(self, output: list[int], stop: Sequence[str], opening: str) -> Decoded:
         ended = bool(output) and output[-1] in self.end_tokens
         spoken = output[:-1] if ended else output
-        text = self._text(spoken)
         pieces = list(map(self._piece, spoken))
-        if "".join(pieces) == text:
+        joined = "".join(pieces)
+        text = joined if self._pieces_join and _INCOMPLETE not in joined else self._text(spoken)
+        if joined == text:
             starts = list(accumulate(map(len, pieces), initial=len(opening)))
         else:  # a character spans tokens
             heads = (self._text(spoken[:count]) for count in range(len(spoken) + 1))

@@ -10,6 +10,7 @@ from random import Random
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tallybench.types import TallyError
@@ -28,15 +29,20 @@ def draw(
     logits: Tensor, temperatures: Sequence[float], top_ps: Sequence[float], dice: Sequence[Random]
 ) -> Draws:
     """One token a row; `logits` is overwritten. A row rolls only its own dice."""
-    temperature, top_p = logits.new_tensor([temperatures, top_ps], dtype=torch.float32)
+
+    def send(values: ArrayLike) -> Tensor:
+        # Without waiting, so that on a GPU these kernels queue up while the model still runs.
+        return torch.from_numpy(np.asarray(values)).to(logits.device, non_blocking=True)
+
+    temperature, top_p = send(np.array([temperatures, top_ps], np.float32))
     # In place from here on: a fresh tensor of this size costs more than the arithmetic on it.
     shifted = logits.float()
     shifted -= shifted.amax(-1, keepdim=True)
     chances = shifted.exp()
     raw_scale = chances.sum(-1).log()
-    greedy = temperature == 0
-    torch.div(shifted, temperature.masked_fill(greedy, 1)[:, None], out=chances).exp_()
+    torch.div(shifted, temperature.masked_fill(temperature == 0, 1)[:, None], out=chances).exp_()
     if 0 in temperatures:
+        greedy = send(np.flatnonzero(np.equal(temperatures, 0)))
         best = shifted[greedy].argmax(-1)
         chances[greedy] = torch.zeros_like(chances[greedy]).scatter_(1, best[:, None], 1)
     nucleus = top_p * chances.sum(-1)  # the least weight that it can have
@@ -45,9 +51,7 @@ def draw(
     pending = np.arange(len(logits))
     rows = torch.arange(len(logits), device=logits.device)
     while True:
-        token = _invert(
-            chances, chances.new_tensor([dice[row].random() for row in pending.tolist()])
-        )
+        token = _invert(chances, send([dice[row].random() for row in pending.tolist()]))
         chance = chances.gather(1, token[:, None])
         chances.masked_fill_(chances <= chance, 0)
         above, chance = chances.sum(-1), chance[:, 0]
@@ -63,7 +67,7 @@ def draw(
         if not len(again):
             return Draws(results[0].astype(int).tolist(), results[1].tolist(), results[2].tolist())
         pending = pending[again]
-        kept = torch.from_numpy(again).to(logits.device)
+        kept = send(again)
         chances, rows = chances[kept], rows[kept]
 
 
@@ -73,7 +77,7 @@ def _invert(chances: Tensor, uniform: Tensor) -> Tensor:
     if spare := -vocabulary % _BLOCK:
         chances = torch.nn.functional.pad(chances, (0, spare))
     blocks = chances.view(len(chances), -1, _BLOCK)
-    block, within = _locate(blocks.sum(-1), uniform.double())
+    block, within = _locate(blocks.sum(-1), uniform)
     inside = blocks[torch.arange(len(blocks), device=blocks.device), block]
     # Only a row of NaN can land in the padding, and the caller reports that.
     return (block * _BLOCK + _locate(inside, within)[0]).clamp_(max=vocabulary - 1)

@@ -6,7 +6,6 @@ from collections import abc
 from itertools import count
 from typing import Protocol
 
-import numpy as np
 from torch import Tensor
 
 from tallybench.engines.local.sampler import draw
@@ -54,7 +53,7 @@ class Scheduler:
         self._place_newest_tokens()
         self._admit(started)
         running = self._running
-        uncomputed = [self._claim(sequence) for sequence in running]
+        uncomputed = self._claim()
         draws = draw(
             self._runner.logits(running, uncomputed),
             [sequence.temperature for sequence in running],
@@ -76,7 +75,7 @@ class Scheduler:
             sequence.surprisal.append(surprisal)
             sequence.engine_seconds += share * seconds_a_share
             if len(sequence.output) >= sequence.room or sequence.ends(sequence.output):
-                self._tree.release(sequence.path[: sequence.length])
+                self._tree.release(sequence.path)
                 sequence.seconds = now - sequence.admitted_at
                 finished.append(sequence)
             else:
@@ -88,47 +87,43 @@ class Scheduler:
             # Out of room: the least urgent waits, and later picks up where it stopped.
             sequence = max(reversed(self._running), key=lambda running: running.priority)
             self._running.remove(sequence)
-            self._tree.release(sequence.path[: sequence.length])
+            self._tree.release(sequence.path)
             self.add(sequence)
+        extend = self._tree.extend
         for sequence in self._running:
-            self._append(sequence, sequence.output[-1])
-
-    def _append(self, sequence: Sequence, token: int) -> None:
-        sequence.tip = sequence.path[sequence.length] = self._tree.extend(sequence.tip, token)
-        sequence.length += 1
+            sequence.path.append(extend(sequence.path[-1], sequence.output[-1]))
 
     def _admit(self, now: float) -> None:
         before = len(self._running)
-        previous: tuple[list[int], np.ndarray] | None = None
         while self._waiting and len(self._running) < self._runner.batch:
             sequence = self._waiting[0][-1]
             tokens = sequence.tokens()
-            if previous and previous[0] == tokens:  # a question's samples arrive together
-                known = previous[1]
-            else:
-                known = np.array(self._tree.match(tokens), np.int32)
-            self._tree.hold(known)
-            needed = len(tokens) - len(known) + _HEADROOM * (len(self._running) + 1)
+            last = self._running[-1] if len(self._running) > before else None
+            # A question's samples arrive together.
+            path = last.path[:] if last and last.tokens() == tokens else self._tree.match(tokens)
+            self._tree.hold(path)
+            needed = len(tokens) - len(path) + _HEADROOM * (len(self._running) + 1)
             if self._running and needed > self._tree.available():
-                self._tree.release(known)
+                self._tree.release(path)
                 break
             heapq.heappop(self._waiting)
-            sequence.path = np.empty(len(sequence.prompt) + sequence.room, np.int32)
-            sequence.path[: len(known)] = known
-            sequence.length, sequence.tip = len(known), int(known[-1]) if len(known) else ROOT
-            for token in tokens[len(known) :]:
-                self._append(sequence, token)
+            for token in tokens[len(path) :]:
+                path.append(self._tree.extend(path[-1] if path else ROOT, token))
+            sequence.path = path
             sequence.admitted_at = sequence.admitted_at or now
             self._running.append(sequence)
-            previous = tokens, sequence.path[: sequence.length]
         if len(self._running) > before:
             # Relatives side by side, so that attention reads what they share once.
-            self._running.sort(key=lambda running: running.path[: running.length].tobytes())
+            self._running.sort(key=lambda running: running.path.tobytes())
 
-    def _claim(self, sequence: Sequence) -> int:
-        """How many of its last tokens this sequence computes: those no earlier one will."""
-        uncomputed, start = self._tree.uncomputed, sequence.length
-        while start and (slot := sequence.path.item(start - 1)) in uncomputed:
-            uncomputed.remove(slot)
-            start -= 1
-        return sequence.length - start
+    def _claim(self) -> list[int]:
+        """How many of its last tokens each sequence computes: those that no earlier one will."""
+        uncomputed, counts = self._tree.uncomputed, []
+        for sequence in self._running:
+            before = len(uncomputed)
+            for slot in reversed(sequence.path):
+                if slot not in uncomputed:
+                    break
+                uncomputed.remove(slot)
+            counts.append(before - len(uncomputed))
+        return counts

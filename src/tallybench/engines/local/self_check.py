@@ -3,11 +3,11 @@
 On a GPU the kernel is compiled for whatever card, driver and Triton are at hand.
 """
 
+from array import array
 from collections.abc import Callable
 from random import Random
 from typing import Any
 
-import numpy as np
 import torch
 
 from tallybench.engines.local.scheduler import Runner
@@ -24,8 +24,7 @@ def _siblings(seed: int, vocabulary: int) -> list[Sequence]:
     for first_slot in (_SHARED, _SHARED + _OWN):
         prompt = shared + dice.choices(range(vocabulary), k=_OWN)
         sequence = Sequence(prompt, 1, 0, 1, dice, bool)
-        sequence.path = np.r_[:_SHARED, first_slot : first_slot + _OWN].astype(np.int32)
-        sequence.length, sequence.tip = len(prompt), first_slot + _OWN - 1
+        sequence.path = array("i", [*range(_SHARED), *range(first_slot, first_slot + _OWN)])
         pair.append(sequence)
     return pair
 

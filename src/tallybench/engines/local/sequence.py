@@ -1,10 +1,9 @@
 """One text being generated."""
 
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
-
-import numpy as np
 
 from tallybench.types import Priority
 
@@ -26,10 +25,7 @@ class Sequence:
     seconds: float = 0.0  # from admission to the last token
     engine_seconds: float = 0.0
 
-    # While it runs: the slot of each token so far, and how many of them there are.
-    path: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
-    length: int = 0
-    tip: int = 0
+    path: "array[int]" = field(default_factory=lambda: array("i"))  # each token's slot, if running
 
-    def tokens(self, start: int = 0) -> list[int]:
-        return self.prompt[start:] + self.output[max(0, start - len(self.prompt)) :]
+    def tokens(self) -> list[int]:
+        return self.prompt + self.output

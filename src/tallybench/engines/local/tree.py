@@ -4,6 +4,7 @@ A slot stands for a token together with its whole history, so equal histories sh
 few-shot prefixes, a question's samples until their draws differ, and continued text.
 """
 
+from array import array
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -15,44 +16,45 @@ class TokenTree:
     def __init__(self, capacity: int):
         self.capacity = capacity
         self.uncomputed: set[int] = set()
-        self._slot_of: dict[tuple[int, int], int] = {}  # by (parent slot, token)
-        self._edges: dict[int, tuple[int, int]] = {}
+        self._slot_of: dict[int, int] = {}  # by edge: parent slot and token in one integer
+        self._edges = [0] * capacity
         self._free: list[int] = []
         self._untouched = 0  # slots from here on were never used, nor their memory
         self._users = np.zeros(capacity, np.int32)
+        self._user_counts = self._users.data  # the same memory, but quicker one item at a time
         self._released_at = np.zeros(capacity, np.int64)
         self._clock = 0
 
-    def match(self, tokens: Sequence[int]) -> list[int]:
+    def match(self, tokens: Sequence[int]) -> "array[int]":
         """The slots of the longest known start of `tokens`."""
-        path, slot = [], ROOT
+        path, slot = array("i"), ROOT
         for token in tokens:
-            found = self._slot_of.get((slot, token))
+            found = self._slot_of.get(slot << 32 | token)
             if found is None:
                 break
             path.append(slot := found)
         return path
 
-    def hold(self, path: Sequence[int] | np.ndarray) -> None:
-        self._users[path] += 1
+    def hold(self, path: "array[int]") -> None:
+        self._users[np.asarray(path)] += 1
 
-    def release(self, path: Sequence[int] | np.ndarray) -> None:
+    def release(self, path: "array[int]") -> None:
         """The slots stay until their room is needed, in case a later call continues them."""
         self._clock += 1
-        path = np.asarray(path, np.int64)
-        self._users[path] -= 1
-        self._released_at[path] = self._clock
+        slots = np.asarray(path)
+        self._users[slots] -= 1
+        self._released_at[slots] = self._clock
 
     def extend(self, parent: int, token: int) -> int:
         """Find or take the slot of `token` after `parent`, and hold it."""
-        edge = (parent, token)
+        edge = parent << 32 | token
         slot = self._slot_of.get(edge)
         if slot is None:
             slot = self._take()
             self._slot_of[edge] = slot
             self._edges[slot] = edge
             self.uncomputed.add(slot)
-        self._users[slot] += 1
+        self._user_counts[slot] += 1
         return slot
 
     def available(self) -> int:
@@ -76,5 +78,5 @@ class TokenTree:
 
     def _evict(self, slots: Iterable[int]) -> None:
         for slot in sorted(slots, reverse=True):
-            del self._slot_of[self._edges.pop(slot)]
+            del self._slot_of[self._edges[slot]]
             self._free.append(slot)

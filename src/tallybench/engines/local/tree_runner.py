@@ -93,22 +93,26 @@ class TreeRunner:
         self._states = embedding.new_empty((self.capacity + 1, config.hidden_size))
 
     def logits(self, sequences: abc.Sequence[Sequence], uncomputed: abc.Sequence[int]) -> Tensor:
-        table = np.zeros((len(sequences), max(s.length for s in sequences)), np.int32)
         tokens: list[int] = []
-        rows: list[int] = []
-        positions: list[int] = []
-        for row, (sequence, count) in enumerate(zip(sequences, uncomputed, strict=True)):
-            if count:
-                table[row, : sequence.length] = sequence.path[: sequence.length]
-                tokens += sequence.tokens(sequence.length - count)
-                rows += [row] * count
-                positions += range(sequence.length - count, sequence.length)
-        paths = torch.from_numpy(table).to(self.device)
-        queries = torch.tensor([tokens, rows, positions], dtype=torch.long, device=self.device)
-        tips = torch.tensor([sequence.tip for sequence in sequences], device=self.device)
-        for start in range(0, len(tokens), self.chunk):
-            token, row_of, position = queries[:, start : start + self.chunk]
-            self._compute(token, position, paths[row_of, position].long(), paths[row_of])
+        for sequence, count in zip(sequences, uncomputed, strict=True):
+            known = sequence.output if count <= len(sequence.output) else sequence.tokens()
+            tokens += known[len(known) - count :]
+        lengths = np.array([len(sequence.path) for sequence in sequences])
+        padding = bytes(4 * int(lengths.max()))
+        # All the paths end to end. A row read from here runs on into the next, past its position.
+        slots = np.frombuffer(bytearray().join([*(s.path for s in sequences), padding]), np.int32)
+        ends, counts = lengths.cumsum(), np.array(uncomputed)
+        places = np.arange(len(tokens)) + (ends - counts.cumsum()).repeat(counts)
+        starts = (ends - lengths).repeat(counts)
+        plan = np.array([tokens, places - starts, slots[places], starts], np.int64)
+        paths, queries, tips = (
+            torch.from_numpy(values).to(self.device, non_blocking=True)
+            for values in (slots, plan, slots[ends - 1])
+        )
+        rows = paths.unfold(0, int(lengths.max()), 1)
+        for first in range(0, len(tokens), self.chunk):
+            token, position, slot, start = queries[:, first : first + self.chunk]
+            self._compute(token, position, slot, rows[start])
         logits: Tensor = self._model.get_output_embeddings()(self._states[tips])
         return logits
 

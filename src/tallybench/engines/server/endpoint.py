@@ -1,5 +1,7 @@
 """HTTP with time-outs, and retries that honour Retry-After."""
 
+import asyncio
+import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,20 +10,12 @@ from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception_type,
-    stop_after_attempt,
-    wait_exponential_jitter,
-)
 
 from tallybench.settings import EngineSettings
 from tallybench.types import TallyError
 
 T = TypeVar("T")
 _LONGEST_WAIT = 600  # seconds; a server that asks for more is better tried again later
-_BACK_OFF = wait_exponential_jitter(max=30, jitter=0.5)
 
 
 class Transient(Exception):
@@ -42,9 +36,8 @@ def _retry_after(header: str) -> float:
     return 0
 
 
-def _wait(state: RetryCallState) -> float:
-    error = state.outcome and state.outcome.exception()
-    return max(_BACK_OFF(state), error.retry_after if isinstance(error, Transient) else 0)
+def _back_off(failures: int) -> float:
+    return min(30, 1 << (failures - 1)) * random.uniform(0.5, 1)
 
 
 class Endpoint:
@@ -69,19 +62,18 @@ class Endpoint:
 
     async def call(self, path: str, body: Any, read: Callable[[bytes], T]) -> tuple[T, float]:
         """The reply, and the seconds that the successful attempt took. No body means GET."""
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(Transient),
-            stop=stop_after_attempt(self._settings.retries + 1),
-            wait=_wait,
-            reraise=True,
-        )
-        try:
-            return await retrying(self._attempt, self.url + path, body, read)
-        except Transient as error:
-            raise TallyError(
-                f"{self.url}{path} failed {self._settings.retries + 1} times; last: {error}. "
-                "Finished calls are kept: run again when the server is well."
-            ) from None
+        failures = 0
+        while True:
+            try:
+                return await self._attempt(self.url + path, body, read)
+            except Transient as error:
+                failures += 1
+                if failures > self._settings.retries:
+                    raise TallyError(
+                        f"{self.url}{path} failed {failures} times; last: {error}. "
+                        "Finished calls are kept: run again when the server is well."
+                    ) from None
+                await asyncio.sleep(max(_back_off(failures), error.retry_after))
 
     async def _attempt(self, url: str, body: Any, read: Callable[[bytes], T]) -> tuple[T, float]:
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))

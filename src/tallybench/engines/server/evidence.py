@@ -4,6 +4,7 @@ import zlib
 from array import array
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ class Evidence:
     pieces: list[str] = field(default_factory=list)
     ids: list[int] | None = None
     logprobs: list[float] = field(default_factory=list)
-    tops: list[list[float]] = field(default_factory=list)  # the likeliest tokens' logprobs
+    # At each position, the likeliest tokens' logprobs. The keys only tell them apart.
+    tops: list[dict[Any, float]] = field(default_factory=list)
 
     @classmethod
     def of(cls, choice: Choice) -> "Evidence":
@@ -23,14 +25,17 @@ class Evidence:
         if given is None:
             return cls(ids=choice.token_ids)
         if given.content is None:
-            tops = [list(top.values()) if top else [] for top in given.top_logprobs or ()]
+            tops = [top or {} for top in given.top_logprobs or ()]
             return cls(given.tokens, choice.token_ids, given.token_logprobs, tops)
         ids = [entry.id for entry in given.content if entry.id is not None]
         return cls(
             [entry.token for entry in given.content],
             ids if len(ids) == len(given.content) else None,
             [entry.logprob for entry in given.content],
-            [[a.logprob for a in e.top_logprobs if a.logprob is not None] for e in given.content],
+            [
+                {n: top.logprob for n, top in enumerate(e.top_logprobs) if top.logprob is not None}
+                for e in given.content
+            ],
         )
 
     def tokens(self) -> "array[int]":
@@ -42,9 +47,9 @@ class Evidence:
         if temperature == 0 or len(self.tops) != len(self.logprobs) or not any(self.tops):
             return array("f")
         # Tokens that we do not see only add to the normaliser, and the nucleus holds top_p of it.
-        own = np.array(self.logprobs)
-        token_of = np.repeat(np.arange(len(own)), list(map(len, self.tops)))
-        tops = np.fromiter(chain.from_iterable(self.tops), float, len(token_of))
+        own = np.fromiter(self.logprobs, float, len(self.logprobs))
+        token_of = np.arange(len(own)).repeat(np.fromiter(map(len, self.tops), int, len(own)))
+        tops = np.fromiter(chain.from_iterable(map(dict.values, self.tops)), float, len(token_of))
         ratios = np.exp(np.minimum((tops - own[token_of]) / temperature, 80))
         normaliser = top_p * np.bincount(token_of, ratios, len(own))
         return array("f", np.log(np.maximum(normaliser, 1)).astype(np.float32).tobytes())
