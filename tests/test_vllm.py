@@ -1,7 +1,9 @@
 """Starting and stopping vLLM, with a scripted program in its place."""
 
 import json
+import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -14,6 +16,7 @@ from tiny_models import save_checkpoint
 from workspaces import row
 
 from tallybench.engines import gpus, vllm
+from tallybench.errors import INTERRUPTED
 from tallybench.settings import EngineSettings
 from tallybench.types import TallyError
 
@@ -83,6 +86,21 @@ def test_the_server_ends_when_its_parent_is_killed(started, tmp_path):
         parent.kill()
     psutil.wait_procs(family, timeout=5, callback=None)
     assert len(family) == 2
+    assert all(gone(process.pid) for process in family)
+
+
+def test_ctrl_c_ends_the_flow_and_all_that_it_started(workspace, started, tmp_path):
+    workspace.set(arms={"sc": {"samples": 1000}}, repeats=20)
+    workspace.freeze()
+    flow = [sys.executable, "flows/generate.py"]
+    with subprocess.Popen(flow, process_group=0, stderr=subprocess.PIPE, text=True) as parent:
+        while parent.poll() is None and not any((tmp_path / "record").iterdir()):
+            time.sleep(0.1)
+        family = psutil.Process(parent.pid).children(recursive=True)
+        os.killpg(parent.pid, signal.SIGINT)  # as a terminal does
+        said = parent.communicate()[1]
+    assert (parent.returncode, said.splitlines()[-1]) == (130, INTERRUPTED)
+    assert len(family) >= 3  # Prefect's server, the lifeline and vLLM
     assert all(gone(process.pid) for process in family)
 
 

@@ -44,8 +44,7 @@ class Workspace:
             params[key] = params[key] | value if merge else value
         yaml.dump(params, path)
 
-    def generate(self, engine=None):
-        """With no engine, the one in the settings. Returns the number of new calls."""
+    def freeze(self):
         settings = load_settings()
         freeze.freeze_slice(settings, Path("data/starter.jsonl"), FROZEN)
         freeze.freeze_prompts(Path(settings.prompts), FROZEN)
@@ -53,6 +52,11 @@ class Workspace:
         write_pin(settings, FROZEN)
         refill_cache(settings, RESULTS)
         shutil.rmtree(RESULTS.folder, ignore_errors=True)  # as DVC does
+        return settings
+
+    def generate(self, engine=None):
+        """With no engine, the one in the settings. Returns the number of new calls."""
+        settings = self.freeze()
 
         async def start(factory, role):
             return engine

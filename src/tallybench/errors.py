@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from tallybench.types import TallyError
 
+INTERRUPTED = "Interrupted. Finished calls are kept."
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -23,7 +24,7 @@ def reported() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        print("Interrupted. Finished calls are kept.", file=sys.stderr)
+        print(INTERRUPTED, file=sys.stderr)
         sys.exit(130)
     except (TallyError, OSError, ExceptionGroup) as raised:
         error: Exception = raised
