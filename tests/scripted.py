@@ -27,6 +27,10 @@ def script(user, prefill, seed, temperature=0.7, accuracy=0.6):
         return [(character, 0.0) for character in text]
 
     word = [(letter, LETTER) for letter in dice.choices(string.ascii_lowercase, k=12)]
+    if user.endswith("reply None."):
+        return plain(dice.choice(["Step 2", "None"]))
+    if user.endswith("most common answer?"):
+        return plain("Solution 1")
     label = prefill.rpartition("\n")[2]
     if user.startswith("Rewrite"):
         return plain(f"- {user.partition(': ')[2].rstrip('?')}.\nWhat is it?")
@@ -43,6 +47,9 @@ class ScriptedEngine:
         self.write, self.hardware = write, hardware
         self.requests, self.completions = [], []
 
+    def watched(self, request):
+        return zlib.crc32(request.prompt.user.encode()) / 2**32
+
     async def generate(self, request, priority):
         self.requests.append(request)
         for _ in range(request.seed % 3):  # replies arrive out of order
@@ -58,6 +65,7 @@ class ScriptedEngine:
             if stop in text:
                 text, finish = text.partition(stop)[0], "stop"
                 written = written[: len(text) + len(stop)]
+        spread = array("f", [1 - logprob for _, logprob in written] * request.top_logprobs)
         completion = Completion(
             text,
             finish,
@@ -71,6 +79,9 @@ class ScriptedEngine:
             offsets=array("i", range(len(written))),
             logprobs=array("f", [logprob for _, logprob in written]),
             surprisal=array("f", [-logprob for _, logprob in written]),
+            entropy=spread,
+            confidence=spread,
+            watched=self.watched(request) if request.watch else None,
         )
         self.completions.append(completion)
         return completion

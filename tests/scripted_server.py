@@ -21,6 +21,7 @@ class ScriptedServer:
         self.weights = 0  # change it, and the model behind the same name has changed
         self.chat_only = False
         self.context = 4096
+        self.most_tops = 20
         self.fault = None  # async (request, body, reply) -> a response, for generation calls
         self.bodies = []
         self.in_flight = self.most_in_flight = 0
@@ -79,6 +80,8 @@ class ScriptedServer:
         else:
             choice |= {"text": text, "token_ids": ids}
             tops = [{"a": logprob, "b": logprob or -30.0} for logprob in logprobs]
+            rest = {str(n): -40.0 for n in range(2, min(body["logprobs"] or 0, self.most_tops))}
+            tops = [top | rest for top in tops]
             choice["logprobs"] = {"token_logprobs": logprobs, "top_logprobs": tops}
         usage = {"prompt_tokens": len(raw if isinstance(prompt, str) else prompt)}
         usage["completion_tokens"] = len(ids)

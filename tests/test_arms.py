@@ -1,6 +1,4 @@
 import shutil
-from array import array
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,14 +8,14 @@ from scripted import ScriptedEngine, script
 from workspaces import RESULTS, row
 
 from tallybench.arms import calls_of, notes_of, rstar
-from tallybench.arms.locators import Cut, first_rise, highest, locate, step_nlls
-from tallybench.arms.rstar.discriminator import steps_kept
+from tallybench.arms.rstar.choice import survival_score
+from tallybench.arms.rstar.discriminator import steps_kept, words_kept
 from tallybench.arms.rstar.markers import states_answer, without_markers
 from tallybench.arms.rstar.tree import Node, State, reward_of_newest, select, uct
-from tallybench.arms.steps import split_steps, token_steps
+from tallybench.arms.steps import split_steps
 from tallybench.arms.vote import winner
 from tallybench.store.scores import read_outcomes
-from tallybench.types import Completion, Note, TallyError
+from tallybench.types import Note, TallyError
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 
@@ -49,48 +47,6 @@ def test_steps_are_verbatim_and_never_blank(text):
     steps = split_steps(text)
     assert "".join(steps) == (text if text.strip() else "")
     assert all(step.strip() for step in steps)
-
-
-def draft(pieces, logprobs):
-    offsets = [len("".join(pieces[:count])) for count in range(len(pieces))]
-    arrays = {"offsets": array("i", offsets), "logprobs": array("f", logprobs)}
-    return Completion("".join(pieces), "stop", **arrays)
-
-
-def test_a_token_belongs_to_the_step_of_its_first_visible_character():
-    completion = draft(["One", ".", " ", " Two", ".", ""], [-1, -2, -3, -4, -6, -50])
-    assert token_steps(completion) == [0, 0, 0, 1, 1]  # the end token is in no step
-    assert step_nlls(completion) == [2, 5]
-
-
-def test_locators():
-    assert first_rise([0.30, 0.35, 0.50, 0.90], 0.1) == Cut(2, True)
-    assert highest([0.30, 0.35, 0.50, 0.90]) == Cut(3, True)
-    assert first_rise([0.50, 0.40, 0.45], 0.1) == Cut(2, False)
-    assert locate("nll_rise", draft([""], [-1]), 0.1, None) == Cut(0, True)
-
-
-def test_stepback_continues_the_first_flagged_draft(workspace):
-    workspace.set(arms={"stepback": {"suffixes": 3, "controls": ["first", "last"]}})
-    summary = workspace.run()
-    for search in workspace.searches():
-        first = calls_of(search.trace, "sample")[0]
-        suffixes = calls_of(search.trace, "suffix/0/1")
-        assert [s.request.prompt.prefill for s in suffixes] == ["Let us see.\n"] * 3
-        assert replace(suffixes[0].request.prompt, prefill="") == first.request.prompt
-        restarts = calls_of(search.trace, "suffix/0/0")
-        assert len({call.request.seed for call in (first, *restarts)}) == 4
-    assert [row(summary, f"stepback@{r}")["model_calls"] for r in range(4)] == [2, 3, 4, 5]
-    assert (
-        row(summary, "stepback/first@3")["output_tokens"]
-        > row(summary, "stepback@3")["output_tokens"]
-    )
-
-
-def test_stepback_spends_nothing_more_without_a_flag(workspace):
-    workspace.set(arms={"stepback": {}})
-    summary = workspace.run(ScriptedEngine(lambda *_: "Easy.\nThe answer is 4."))
-    assert {entry["model_calls"] for entry in summary["rows"]} == {2}
 
 
 def test_uct_and_rewards():
@@ -184,7 +140,7 @@ def test_stating_the_answer_or_nothing_ends_a_trajectory(workspace):
     assert all(node["terminal"] for node in nodes)
 
 
-def choose(pool, checks, parents=None):
+def choose(pool, checks, parents=None, **options):
     trace = [
         Note(
             f"node/{n}", {"parent": p, "action": "A1", "depth": 1, "calls": [], "ending": f"e/{n}"}
@@ -193,7 +149,7 @@ def choose(pool, checks, parents=None):
     ]
     answers = {f"e/{n}": answer for n, answer in enumerate(pool)}
     answers |= {f"check/{n}": answer for n, answer in enumerate(checks)}
-    return list(rstar.decide(trace, answers, rstar.Options(rollouts=len(pool))))[-2:]
+    return list(rstar.decide(trace, answers, rstar.Options(rollouts=len(pool), **options)))[-2:]
 
 
 def test_rstar_chooses_among_survivors_by_value_and_share():
@@ -206,6 +162,78 @@ def test_rstar_chooses_among_survivors_by_value_and_share():
     assert chosen.details["chosen"] == "e/2"
     # 8 has the larger share, but its one survivor was never the plurality.
     assert choose("7888", "7800")[0].answer == "7"
+
+
+def test_survival_and_share_rewards():
+    scores = [float(survival_score(answer, "7778", "78")) for answer in "78"]
+    assert scores == pytest.approx([0.8333, 1.5], abs=1e-4)
+    assert choose("7778", "7008", survival=True)[0].answer == "8"
+    assert choose("7778", "7008")[0].answer == "7"
+    assert reward_of_newest("8779", "share") == 0.25
+
+
+def test_four_cuts_keep_words_and_never_the_answer():
+    assert [words_kept("a b\nc d e f g", percent) for percent in (20, 50)] == ["a b", "a b\nc d"]
+    assert words_kept("So the answer is 7. I am quite sure of it, yes I am.", 50) == "So"
+
+
+def test_four_cuts_need_two_agreeing_checks_and_skip_a_unanimous_pool(workspace):
+    workspace.set(arms={"rstar": {"rollouts": 8, "four_cuts": True}})
+    summary = workspace.run(ScriptedEngine(unanimous))
+    assert row(summary, "rstar@8")["verification_prompt_tokens"] == 0
+    assert row(summary, "rstar@8")["fallbacks"] == 0
+
+    workspace.set(state="other", seed=1)
+    workspace.run()
+    seen = set()
+    for search in workspace.searches():
+        read = {call.name: call.text[-3:] for call in search.calls}
+        tree = rstar.tree_of(search.trace, read, rstar.Options(four_cuts=True), 8)
+        for number, node in enumerate(tree):
+            checks = [read[f"check-{percent}/{number}"] for percent in (20, 30, 40, 50)]
+            assert node["survived"] == (checks.count(node["answer"]) >= 2)
+            seen.add(checks.count(node["answer"]))
+        assert {call.request.temperature for call in search.calls if call.verification} == {1}
+    assert {1, 2} <= seen
+
+
+def test_ablations_take_only_their_actions_and_progressive_goes_deeper(workspace):
+    arms = {"a3": {"actions": ["A3"]}, "deeper": {"progressive": True}, "rstar": {}}
+    workspace.set(arms={name: {"method": "rstar", **options} for name, options in arms.items()})
+    trees = workspace.run()["diagnostics"]["trees"]
+    assert {action["action"] for action in trees["a3"]["actions"]} == {"A3"}
+    assert len(trees["deeper"]["depths"]) > len(trees["rstar"]["depths"]) == 2
+    assert sum(action["used"] for action in trees["rstar"]["actions"]) == 6 * 32
+    assert not any(action["unusable"] for action in trees["rstar"]["actions"])
+
+
+def test_unusable_outputs_are_counted_by_action(workspace):
+    def write(user, prefill, seed, temperature):
+        return "" if user.startswith("Rewrite") else script(user, prefill, seed, temperature)
+
+    workspace.set(arms={"rstar": {"rollouts": 4}})
+    actions = workspace.run(ScriptedEngine(write))["diagnostics"]["trees"]["rstar"]["actions"]
+    counts = {action["action"]: (action["used"], action["unusable"]) for action in actions}
+    assert counts == {"A1": (6, 0), "A2": (6, 0), "A3": (6, 0), "A5": (6, 6)}
+
+
+def test_the_second_model_checks_and_runs_alone_as_a_control(workspace, checkpoint):
+    workspace.set(
+        discriminator={"name": str(checkpoint), "chat": False},
+        arms={
+            "sc": {"samples": 30},
+            "rstar": {"rollouts": 2},
+            "own": {"method": "rstar", "rollouts": 2, "discriminator": "self"},
+            "alone": {"method": "sc", "samples": 31, "model": "discriminator"},
+            "alone-greedy": {"method": "greedy", "model": "discriminator"},
+        },
+    )
+    summary = workspace.run()
+    second = {f: row(summary, f)["discriminator_output_tokens"] for f in ("rstar@2", "own@2")}
+    assert second == {"rstar@2": row(summary, "rstar@2")["verification_output_tokens"], "own@2": 0}
+    for alone in (row(summary, "alone@31"), row(summary, "alone-greedy@1")):
+        assert alone["discriminator_output_tokens"] == alone["output_tokens"] > 0
+    assert {verdict["against"] for verdict in summary["verdicts"]} == {"sc"}
 
 
 def test_a_trajectory_shares_one_samples_cap(workspace):

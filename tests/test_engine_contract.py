@@ -123,6 +123,20 @@ def test_logprobs_are_raw_and_surprisal_is_a_lower_bound(generate, codec, refere
     assert sum(done.surprisal) > surprisal.sum() / 2
 
 
+def test_top_logprobs_give_entropy_confidence_and_a_watched_word(generate, codec, reference):
+    prompt = Prompt(Preamble(), "Is the sea salty? Reply Yes or No.")
+    asked = replace(request(prompt, 4, temperature=0), top_logprobs=True, watch="yes")
+    (done,) = generate(asked)
+    ids = codec.encode(asked).tokens
+    logits = reference(torch.tensor([ids + done.tokens.tolist()])).logits[0, len(ids) - 1 : -1]
+    top, tokens = logits.log_softmax(-1).topk(20)
+    entropy = -(top.softmax(-1) * top.log_softmax(-1)).sum(-1)
+    assert done.confidence.tolist() == pytest.approx((-top.mean(-1)).tolist(), abs=0.1)
+    assert done.entropy.tolist() == pytest.approx(entropy.tolist(), abs=0.05)
+    yes = [codec.piece(token).strip().lower() == "yes" for token in tokens[0].tolist()]
+    assert 0 < done.watched == pytest.approx(float(top[0][yes].exp().sum()), abs=0.02)
+
+
 def test_characters_that_span_tokens_survive(generate):
     prompt = Prompt(Preamble(), "Repeat: 数学 数学 数学 数学 数学", prefill="数学 数学 数学")
     (done,) = generate(request(prompt, 12, temperature=0))

@@ -129,3 +129,70 @@ tasks:
           - She buys 16 more stamps.
           - She puts 9 stamps on each sheet.
           How many sheets does she fill?
+
+  # Self-Consistency's `p_true`. Only the first token is read, for its chance of being "Yes".
+  verify:
+    system: &checker You check solutions to math word problems.
+    ask: "Problem: {question}\nSolution:\n{solution}\nIs this solution correct? Reply Yes or No."
+    examples:
+      - question: *stamps
+        solution: "She has 29 + 16 = 45 stamps.\nShe fills 45 / 9 = 5 sheets.\nThe answer is 5."
+        reply: "Yes"
+      - question: *lanterns
+        solution: "There are 8 + 5 = 13 lanterns.\nThat leaves 13 - 13 = 0.\nThe answer is 0."
+        reply: "No"
+      - question: *geese
+        solution: "There are 47 - 18 = 39 geese.\nThen there are 39 + 6 = 45.\nThe answer is 45."
+        reply: "No"
+      - question: *lanterns
+        solution: "There are 8 * 5 = 40 lanterns.\nThat leaves 40 - 13 = 27.\nThe answer is 27."
+        reply: "Yes"
+
+  # Self-Consistency's `usc`. The reply names one as "Solution N".
+  select:
+    system: You compare solutions to a math word problem and name the one that most others agree with.
+    ask: "Problem: {question}\n\n{solutions}\n\nWhich solution has the most common answer?"
+    examples:
+      - question: *geese
+        solutions: |-
+          Solution 1:
+          There are 47 + 18 - 6 = 59 geese. The answer is 59.
+
+          Solution 2:
+          There are 47 - 18 + 6 = 35 geese. The answer is 35.
+
+          Solution 3:
+          29 stay, and 29 + 6 = 35. The answer is 35.
+        reply: Solution 2
+      - question: *stamps
+        solutions: |-
+          Solution 1:
+          She fills (29 + 16) / 9 = 5 sheets. The answer is 5.
+
+          Solution 2:
+          She has 29 + 16 = 45. The answer is 45.
+
+          Solution 3:
+          She fills 45 - 9 = 36 sheets. The answer is 36.
+
+          Solution 4:
+          45 stamps make 45 / 9 = 5 sheets. The answer is 5.
+        reply: Solution 1
+
+  # StepBack's `self_check`. The reply is "Step N" or "None".
+  locate:
+    system: *checker
+    ask: "Problem: {question}\n{steps}\nWhich is the first wrong step? If all are right, reply None."
+    examples:
+      - question: *geese
+        steps: "Step 1: There are 47 - 18 = 29 geese.\nStep 2: Then there are 29 - 6 = 23.\nStep 3: The answer is 23."
+        reply: Step 2
+      - question: *stamps
+        steps: "Step 1: She has 29 + 16 = 45 stamps.\nStep 2: She fills 45 / 9 = 5 sheets.\nStep 3: The answer is 5."
+        reply: None
+      - question: *lanterns
+        steps: "Step 1: There are 8 + 5 = 13 lanterns.\nStep 2: That leaves 13 - 13 = 0.\nStep 3: The answer is 0."
+        reply: Step 1
+      - question: *canoes
+        steps: "Step 1: The canoe costs 14 * 3 = 42 dollars.\nStep 2: The jackets cost 2 * 3 = 6 dollars.\nStep 3: The change is 60 - 42 = 18 dollars.\nStep 4: The answer is 18."
+        reply: Step 3

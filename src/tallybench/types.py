@@ -8,14 +8,19 @@ from typing import Any, Literal, Protocol
 
 Finish = Literal["stop", "length"]
 ModelRole = Literal["generator", "discriminator"]
-Feature = Literal["logprobs", "continuation"]
+Feature = Literal["logprobs", "top_logprobs", "continuation"]
 # sample: an independent draw. solution: any other text meant to end in an answer. part: the rest.
 CallKind = Literal["sample", "solution", "part"]
 Priority = tuple[int, int]  # lower goes first
+SAMPLE_ROLES: dict[ModelRole, str] = {"generator": "sample", "discriminator": "second/sample"}
 
 
 class TallyError(Exception):
     """A failure that the user can act on: the message names the cause and the fix."""
+
+
+class ContextOverflow(TallyError):
+    """A prompt does not fit the model's context. Nothing was spent on it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +54,9 @@ class Request:
     max_tokens: int  # shared by the prefill and the output
     max_new_tokens: int
     model: ModelRole = "generator"
+    top_logprobs: bool = False  # measure each token's entropy and confidence
+    watch: str = ""  # a word whose chance of being the first token is wanted
+    forced: str = ""  # score this text in place of writing one; the local engine only
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +77,9 @@ class Completion:
     offsets: "array[int]" = field(default_factory=lambda: array("i"))  # each token's start in text
     logprobs: "array[float]" = field(default_factory=lambda: array("f"))  # before temperature
     surprisal: "array[float]" = field(default_factory=lambda: array("f"))  # as sampled; lower bound
+    entropy: "array[float]" = field(default_factory=lambda: array("f"))
+    confidence: "array[float]" = field(default_factory=lambda: array("f"))
+    watched: float | None = None  # the chance of the request's `watch`
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +184,9 @@ class Model(Protocol):
     def prompt(self, task: str, **fields: str) -> Prompt:
         """A task of the prompt pack, filled in."""
 
-    async def sample(self, index: int) -> Call:
+    async def sample(
+        self, index: int, after: Iterable[Call] = (), model: ModelRole = "generator"
+    ) -> Call:
         """A member of the question's pool of independent solutions, which all arms share."""
 
     async def generate(
@@ -188,6 +201,7 @@ class Model(Protocol):
         max_new_tokens: int | None = None,
         verification: bool = False,
         model: ModelRole = "generator",
+        watch: str = "",
     ) -> Call:
         """One call, seeded by its role and index."""
 

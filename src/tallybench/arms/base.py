@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from tallybench.settings import Section
-from tallybench.types import Answers, Call, Decision, Feature, Model, Note, Question, Trace
+from tallybench.types import (
+    Answers,
+    Call,
+    Decision,
+    Feature,
+    Model,
+    ModelRole,
+    Note,
+    Question,
+    Trace,
+)
 
 
 class ArmOptions(Section):
@@ -15,6 +25,16 @@ class ArmOptions(Section):
     def needs(self) -> set[Feature]:
         """Checked against the engine before anything is spent."""
         return set()
+
+    @property
+    def runs_on(self) -> ModelRole:
+        """The model that writes its solutions."""
+        return "generator"
+
+    @property
+    def allows_thinking(self) -> bool:
+        """Continuing a half-written answer would skip or break a model's thinking."""
+        return "continuation" not in self.needs
 
     @property
     def discriminates(self) -> bool:
@@ -42,6 +62,16 @@ class ArmOptions(Section):
         return None
 
 
+class EitherModel(ArmOptions):
+    """For methods that can run on the discriminator alone, as a control."""
+
+    model: ModelRole = "generator"
+
+    @property
+    def runs_on(self) -> ModelRole:
+        return self.model
+
+
 @dataclass(frozen=True)
 class Arm:
     name: str
@@ -57,3 +87,9 @@ def calls_of(trace: Trace, role: str) -> list[Call]:
 
 def notes_of(trace: Trace, role: str) -> list[Note]:
     return [e for e in trace if isinstance(e, Note) and e.name.rpartition("/")[0] == role]
+
+
+def reply_of(call: Call) -> str:
+    """Its text without the thinking. Thinking that never closed leaves nothing."""
+    text = call.text.strip()
+    return text.partition("</think>")[2].strip() if text.startswith("<think>") else text

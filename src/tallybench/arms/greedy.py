@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
-from tallybench.arms.base import ArmOptions, calls_of
+from tallybench.arms.base import EitherModel, calls_of
 from tallybench.arms.vote import plurality
 from tallybench.types import Answers, Decision, Model, Question, Trace
 
+Options = EitherModel
 
-async def search(question: Question, model: Model, options: ArmOptions) -> Trace:
+
+async def search(question: Question, model: Model, options: Options) -> Trace:
     prompt = model.prompt("solve", question=question.text)
-    return [await model.generate(prompt, "greedy", temperature=0)]
+    return [await model.generate(prompt, "greedy", temperature=0, model=options.model)]
 
 
-def decide(trace: Trace, answers: Answers, options: ArmOptions) -> Iterator[Decision]:
+def decide(trace: Trace, answers: Answers, options: Options) -> Iterator[Decision]:
     yield plurality(1, calls_of(trace, "greedy"), answers)

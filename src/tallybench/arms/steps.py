@@ -2,6 +2,8 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 
 from tallybench.types import Completion
 
@@ -14,7 +16,7 @@ _BREAKS = (
 )
 
 
-def step_starts(text: str) -> list[int]:
+def _step_starts(text: str) -> list[int]:
     """Where each step's first character stands. Whitespace belongs to the step before."""
     first, end = len(text) - len(text.lstrip()), len(text.rstrip())
     if first >= end:
@@ -27,17 +29,18 @@ def step_starts(text: str) -> list[int]:
 
 def split_steps(text: str) -> list[str]:
     """Verbatim pieces. A space goes with the next word, as it does in a token."""
-    starts = [len(text[:start].rstrip(" ")) for start in step_starts(text)[1:]]
+    starts = [len(text[:start].rstrip(" ")) for start in _step_starts(text)[1:]]
     bounds = zip([0, *starts], [*starts, len(text)], strict=True)
     return [text[start:end] for start, end in bounds] if text.strip() else []
 
 
-def token_steps(completion: Completion) -> list[int]:
+def token_steps(completion: Completion, steps: Sequence[str]) -> list[int]:
     """The step of each token that shows in the text: that of its first non-space character."""
-    text, starts = completion.text, step_starts(completion.text)
+    text, bounds = completion.text, accumulate(map(len, steps), initial=0)
+    starts = [at + len(step) - len(step.lstrip()) for step, at in zip(steps, bounds, strict=False)]
     offsets = [offset for offset in completion.offsets if offset < len(text)]
-    steps = []
+    owners = []
     for start, end in zip(offsets, [*offsets[1:], len(text)], strict=False):
         word = text[start:end].lstrip()
-        steps.append(max(0, bisect_right(starts, end - len(word) if word else start) - 1))
-    return steps
+        owners.append(max(0, bisect_right(starts, end - len(word) if word else start) - 1))
+    return owners

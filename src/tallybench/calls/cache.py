@@ -33,17 +33,24 @@ class CallCache:
             self._db.execute("PRAGMA journal_mode = TRUNCATE")
             found = self._db.execute("PRAGMA user_version").fetchone()[0]
             check_format(found, path)
-            if not found:
-                self._db.executescript(
-                    f"CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, {_COLUMNS});"
-                    "CREATE TABLE IF NOT EXISTS refills (file TEXT PRIMARY KEY);"
-                    f"PRAGMA user_version = {FORMAT};"
-                )
+            if found < FORMAT:
+                self._migrate()
+
+    def _migrate(self) -> None:
+        """Formats differ only in added columns, so this makes a new cache too."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY)")
+            self._db.execute("CREATE TABLE IF NOT EXISTS refills (file TEXT PRIMARY KEY)")
+            present = {row["name"] for row in self._db.execute("PRAGMA table_info(calls)")}
+            for column in (name for name in completions.COLUMNS if name not in present):
+                self._db.execute(f"ALTER TABLE calls ADD COLUMN {column}")
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def get(self, key: str) -> Completion | None:
         with self._explained():
             row = self._db.execute("SELECT * FROM calls WHERE key = ?", (key,)).fetchone()
-        return completions.from_row(row) if row else None
+        return completions.from_row(dict(row)) if row else None
 
     async def put(self, key: str, completion: Completion) -> Completion:
         """Store a completion and return the one that stands: another run may have been first."""

@@ -23,13 +23,14 @@ def _preamble_hash(preamble: Preamble) -> str:
 
 
 def call_key(identity: str, request: Request) -> str:
-    prompt = request.prompt
+    prompt, measured = request.prompt, (request.top_logprobs, request.watch, request.forced)
     return hash_value(
         [
             identity,
             [_preamble_hash(prompt.preamble), prompt.user, prompt.prefill, prompt.stop],
             [float(request.temperature), float(request.top_p), request.seed],
             [request.max_tokens, request.max_new_tokens],
+            *(measured if any(measured) else ()),
         ]
     )
 

@@ -1,7 +1,7 @@
 """What an arm sees of the model, for one question and repeat."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from tallybench.calls.dispatcher import Dispatcher
@@ -10,8 +10,11 @@ from tallybench.parsers import Parser
 from tallybench.prompts import PromptPack
 from tallybench.settings import Settings
 from tallybench.types import (
+    SAMPLE_ROLES,
     Call,
     CallKind,
+    Completion,
+    ContextOverflow,
     ModelRole,
     Priority,
     Prompt,
@@ -36,6 +39,8 @@ class Session:
     question: Question
     repeat: int
     priority: Priority
+    # Arms share samples, so if one needs a model's top logprobs, all ask for them.
+    top_logprobs_of: Collection[ModelRole] = ()
     consulted_parser: bool = False
     _made: dict[str, str | None] = field(default_factory=dict)  # call name -> key, once known
 
@@ -46,9 +51,11 @@ class Session:
     def prompt(self, task: str, **fields: str) -> Prompt:
         return self.prompts.prompt(task, **fields)
 
-    async def sample(self, index: int) -> Call:
-        prompt = self.prompt("solve", question=self.question.text)
-        return await self.generate(prompt, "sample", index, kind="sample")
+    async def sample(
+        self, index: int, after: Iterable[Call] = (), model: ModelRole = "generator"
+    ) -> Call:
+        prompt, role = self.prompt("solve", question=self.question.text), SAMPLE_ROLES[model]
+        return await self.generate(prompt, role, index, kind="sample", after=after, model=model)
 
     async def generate(
         self,
@@ -62,6 +69,7 @@ class Session:
         max_new_tokens: int | None = None,
         verification: bool = False,
         model: ModelRole = "generator",
+        watch: str = "",
     ) -> Call:
         name = f"{role}/{index}"
         if name in self._made:
@@ -79,11 +87,23 @@ class Session:
             max_tokens=self.max_tokens,
             max_new_tokens=min(room, self.max_tokens),
             model=model if model in self.dispatcher.backends else "generator",
+            top_logprobs=bool(watch) or (kind == "sample" and model in self.top_logprobs_of),
+            watch=watch,
         )
-        key, completion = await self.dispatcher.complete(request, self.priority)
+        try:
+            key, completion = await self.dispatcher.complete(request, self.priority)
+        except ContextOverflow:
+            del self._made[name]  # an arm may carry on without it
+            raise
         self._made[name] = key
         waited = tuple(event.name for event in after)
         return Call(name, key, request, completion, kind, waited, verification)
+
+    async def score(self, text: str) -> Completion:
+        """The model's view of a given solution, as if it had written it."""
+        prompt = replace(self.prompt("solve", question=self.question.text), stop=())
+        request = Request(prompt, 0, 1, 0, 0, 0, top_logprobs=True, forced=text)
+        return (await self.dispatcher.complete(request, self.priority))[1]
 
     def answer(self, call: Call) -> str | None:
         self.consulted_parser = True

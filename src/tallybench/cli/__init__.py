@@ -2,7 +2,7 @@
 
 import typer
 
-from tallybench.cli import results, samples, workspace
+from tallybench.cli import methods, results, samples, workspace
 from tallybench.errors import reported
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (workspace.app, results.app, samples.app):
+for commands in (workspace.app, results.app, samples.app, methods.app):
     app.add_typer(commands)
 
 

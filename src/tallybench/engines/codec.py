@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
 from os.path import commonprefix
@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from tallybench.settings import ModelSettings
-from tallybench.types import Finish, Preamble, Prompt, Request, TallyError
+from tallybench.types import ContextOverflow, Finish, Preamble, Prompt, Request, TallyError
 
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 _INCOMPLETE = "\ufffd"  # what a token that holds part of a character decodes to
@@ -40,6 +40,7 @@ class Encoded:
     tokens: list[int]
     room: int  # how many tokens may follow; 0 when the prefill has used up the cap
     opening: str  # the thinking tag, if the template opened one
+    forced: list[int]  # the output, if it is given
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,7 @@ class Codec:
         # Byte-level decoding is concatenation, so whole pieces need no second pass.
         decoder = getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None)
         self._pieces_join = type(decoder).__name__ == "ByteLevel"
-        self._piece = lru_cache(maxsize=None)(lambda token: self._text([token]))
+        self.piece = lru_cache(maxsize=None)(lambda token: self._text([token]))
         self._encode = lru_cache(maxsize=4096)(self._encode_uncached)
 
     @classmethod
@@ -117,13 +118,18 @@ class Codec:
     def encode(self, request: Request) -> Encoded:
         tokens, prefilled, opening = self._encode(request.prompt)
         room = max(0, min(request.max_new_tokens, request.max_tokens - prefilled))
+        forced = []
+        if request.forced:
+            whole = replace(request.prompt, prefill=request.prompt.prefill + request.forced)
+            forced = self._encode(whole)[0][len(tokens) :]
+            room = len(forced)
         if len(tokens) + room > self.context:
-            raise TallyError(
+            raise ContextOverflow(
                 f"A prompt of {len(tokens)} tokens and {room} more to generate do not fit the "
                 f"{self.context}-token context of {self._name}. Lower decoding.max_tokens, use "
                 "fewer exemplars, or give the server a larger context."
             )
-        return Encoded(tokens, room, opening)
+        return Encoded(tokens, room, opening, forced)
 
     def count(self, text: str) -> int:
         return len(self._tokenizer.encode(text, add_special_tokens=False))
@@ -138,7 +144,7 @@ class Codec:
         """Whether the newest token ends the output."""
         if output[-1] in self.end_tokens:
             return True
-        piece = self._piece(output[-1])
+        piece = self.piece(output[-1])
         for string in stop:
             if string[-1] in piece or _INCOMPLETE in piece:
                 return find_stop(opening + self._text(output), stop, self.thinking) is not None
@@ -147,7 +153,7 @@ class Codec:
     def decode(self, output: list[int], stop: Sequence[str], opening: str) -> Decoded:
         ended = bool(output) and output[-1] in self.end_tokens
         spoken = output[:-1] if ended else output
-        pieces = list(map(self._piece, spoken))
+        pieces = list(map(self.piece, spoken))
         joined = "".join(pieces)
         text = joined if self._pieces_join and _INCOMPLETE not in joined else self._text(spoken)
         if joined == text:

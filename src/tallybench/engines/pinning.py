@@ -17,7 +17,7 @@ def pin_model(model: ModelSettings, section: str, settings: Settings) -> dict[st
     if settings.engine.kind == "server":
         from tallybench.engines.server.attach import pin_server
 
-        pin["server"] = asyncio.run(pin_server(model, settings.engine, settings.state_folder))
+        pin |= asyncio.run(pin_server(model, settings.engine, settings.state_folder))
         if pin["server"]["profile"]["api"] == "chat":
             return pin  # the server has the tokenizer and the template
     elif getattr(model, "url", None):
@@ -49,7 +49,8 @@ def _chat_template(folder: Path) -> str | None:
 
 def features(pin: dict[str, Any]) -> set[Feature]:
     if "server" not in pin:
-        return {"continuation", "logprobs"}
+        return {"continuation", "logprobs", "top_logprobs"}
     from tallybench.engines.server.profile import Profile
 
-    return Profile(**pin["server"]["profile"]).features
+    offered = Profile(**pin["server"]["profile"]).features
+    return offered | {"top_logprobs"} if pin["top_logprobs"] else offered

@@ -1,12 +1,16 @@
 """Exact maj@k: a vote's chance of being right, over every k-subset and order of a pool."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from typing import TypeVar
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from tallybench.evaluation.statistics import Vector
+
+N = TypeVar("N", int, float)
 
 
 def majority_curve(pool: Sequence[str | None], gold: str) -> Vector:
@@ -26,21 +30,41 @@ def _ways(size: int) -> Vector:
 
 @lru_cache(maxsize=65536)
 def _curve(size: int, right: int, wrong: tuple[int, ...]) -> Vector:
+    return _winning_share(_ways, size, right, wrong)
+
+
+def independent_curve(chances: Sequence[float], draws: int) -> Vector:
+    """For 1 to `draws` independent samples. The first answer is right; any rest is no answer."""
+
+    def ways(chance: float) -> Vector:
+        # Independent Poisson counts, given their sum, are multinomial.
+        rate, counts = max(chance, 0) * draws / 2, np.arange(draws + 1)
+        weights: Vector = np.exp(xlogy(counts, rate) - rate - gammaln(counts + 1))
+        return weights
+
+    return _winning_share(ways, 1.0, chances[0], chances[1:])
+
+
+def _winning_share(
+    ways_of: Callable[[N], Vector], whole: N, right: N, wrong: Sequence[N]
+) -> Vector:
+    """`ways_of` a bucket: a polynomial whose term x weighs drawing x from it. Buckets add."""
+    gold, every = ways_of(right), ways_of(whole)
+    terms = {bucket: ways_of(bucket) for bucket in wrong}
     # Gold drawn more often than any rival can be wins whatever else is drawn.
-    rival = max(wrong, default=0)
-    unrivalled = np.where(np.arange(right + 1) > rival, _ways(right), 0)
-    winning = np.convolve(unrivalled, _ways(size - right))
-    for votes in range(1, min(right, rival) + 1):
-        rivals = [bucket for bucket in wrong if bucket >= votes]
+    most = max(map(len, terms.values()), default=1) - 1
+    winning = np.convolve(np.where(np.arange(len(gold)) > most, gold, 0), ways_of(whole - right))
+    for votes in range(1, min(len(gold) - 1, most) + 1):
+        rivals = [bucket for bucket in wrong if len(terms[bucket]) > votes]
         # ways[t, x]: x others drawn, t of the rivals level with gold and none ahead.
-        ways = _ways(size - right - sum(rivals))[None, :]
+        ways = ways_of(whole - right - sum(rivals))[None, :]
         for bucket in rivals:
             ties, drawn = ways.shape
             grown = np.zeros((ties + 1, drawn + votes))
-            grown[:-1, :-1] = [np.convolve(row, _ways(bucket)[:votes]) for row in ways]
-            grown[1:, votes:] += ways * _ways(bucket)[votes]
-            ways = grown
+            grown[:-1, :-1] = [np.convolve(row, terms[bucket][:votes]) for row in ways]
+            grown[1:, votes:] += ways * terms[bucket][votes]
+            ways = grown[:, : len(every) - votes]
         shared = (1 / np.arange(1, len(ways) + 1)) @ ways
-        winning[votes : votes + len(shared)] += _ways(right)[votes] * shared
-    curve: Vector = (winning / _ways(size))[1:]
+        winning[votes : votes + len(shared)] += gold[votes] * shared
+    curve: Vector = winning[1 : len(every)] / every[1:]
     return curve

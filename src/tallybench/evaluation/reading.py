@@ -62,7 +62,11 @@ class StoredRun:
     ) -> Reading:
         gold = self.folder.inputs.read_gold()
         points = gather_points(outcomes, gold, self.settings.repeats)
-        pools = [arm for arm in self.arms if arm.method == "sc"]
+        pools = [
+            arm
+            for arm in self.arms
+            if arm.method == "sc" and arm.options.pool and arm.options.runs_on == "generator"
+        ]
         verdicts = []
         if largest := max(pools, key=lambda arm: arm.options.pool or 0, default=None):
             verdicts = judge(points, gather_baseline(self.searches(), answers, largest.name, gold))

@@ -21,7 +21,7 @@ class Completeness:
     def observe(self, searches: Sequence[Search]) -> None:
         for search in searches:
             place = (search.question, search.arm, search.repeat)
-            names = Counter(call.name for call in search.calls)
+            names = Counter(call.name.removeprefix("second/") for call in search.calls)
             faults = [f"{name} is doubled" for name, count in names.items() if count > 1]
             wanted = (f"sample/{index}" for index in range(self._pools.get(search.arm) or 0))
             faults += [f"{name} is missing" for name in wanted if name not in names]

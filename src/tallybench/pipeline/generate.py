@@ -6,18 +6,16 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 
 from tallybench.arms import load_arms, user_arm_files
-from tallybench.calls.dispatcher import Backend, Dispatcher
 from tallybench.calls.session import Session
 from tallybench.engines.factory import EngineFactory
 from tallybench.engines.pinning import features
 from tallybench.files import hash_file
 from tallybench.parsers import Parser
+from tallybench.pipeline.calling import open_dispatcher
 from tallybench.pipeline.canary import canary_repeats
-from tallybench.pipeline.pin import open_cache
 from tallybench.pipeline.progress import Progress
 from tallybench.prompts import PromptPack
 from tallybench.settings import Settings, validate
@@ -25,7 +23,7 @@ from tallybench.store.formats import read_record, write_record
 from tallybench.store.run import Inputs, RunFolder
 from tallybench.store.searches import write_searches
 from tallybench.store.spool import Spool
-from tallybench.types import Engine, ModelRole, Question, Search, TallyError
+from tallybench.types import Question, Search, TallyError
 
 _PILOT, _PILOT_FROM = 32, 100  # on a large slice, these first questions are checked early
 _OPEN_CALLS = 16_384  # about how many may wait at once, which bounds the memory
@@ -50,16 +48,7 @@ class Generation:
         calls = sum(arm.options.calls for arm in self._arms.values())
         self.progress = Progress(calls * settings.repeats * len(self._questions))
         self._engines = EngineFactory(settings, read_record(frozen.pin), self.progress.add_tokens)
-        backends = {
-            role: Backend(self._engines.identity(role), partial(self._start, role))
-            for role in self._engines.roles
-        }
-        self.dispatcher = Dispatcher(backends, open_cache(settings))
-
-    async def _start(self, role: ModelRole) -> Engine:
-        engine = await self._engines.start(role)
-        gc.freeze()  # or every full collection walks the libraries' million objects again
-        return engine
+        self.dispatcher = open_dispatcher(self._engines)
 
     def _check_prompts(self) -> None:
         for arm in self._arms.values():
@@ -85,7 +74,7 @@ class Generation:
                 for arm in arms:
                     for repeat in range(self._settings.repeats):
                         group.create_task(_awaited(run_arm(arm.name, repeat, start, stop)))
-        sampled = any(arm.options.pool for arm in arms)
+        sampled = any(arm.options.pool or arm.method == "sc" for arm in arms)
         if sampled and "logprobs" not in features(self._engines.pin["models"]["generator"]):
             self._canary = await canary_repeats(self._session(Question("canary", ""), 0, (0, 0)))
 
@@ -112,7 +101,9 @@ class Generation:
 
     def _session(self, question: Question, repeat: int, priority: tuple[int, int]) -> Session:
         shared = (self.dispatcher, self._settings, self._prompts, self._parser)
-        return Session(*shared, question, repeat, priority)
+        options = [arm.options for arm in self._arms.values()]
+        top_logprobs_of = {each.runs_on for each in options if "top_logprobs" in each.needs}
+        return Session(*shared, question, repeat, priority, top_logprobs_of)
 
     def _searches(self, count: int | None = None) -> Iterator[list[Search]]:
         return self._spool.by_question((q.id for q in self._questions[:count]), list(self._arms))
@@ -159,12 +150,10 @@ async def generating(
     with tempfile.TemporaryFile(dir=settings.state_folder) as scratch:
         generation = Generation(settings, frozen, Spool(scratch))
         dispatcher = generation.dispatcher
-        display = asyncio.create_task(generation.progress.display(dispatcher))
         try:
-            yield generation
+            async with generation.progress.shown(dispatcher):
+                yield generation
         finally:
-            display.cancel()
-            await asyncio.gather(display, return_exceptions=True)
             await dispatcher.close()
             gc.unfreeze()
         generation.write(results)

@@ -7,7 +7,6 @@ from typing import Any
 
 from tallybench import shipped
 from tallybench.arms import Arm, load_arms, user_arm_files
-from tallybench.calls.cache import CallCache
 from tallybench.engines.pinning import features, pin_model
 from tallybench.files import hash_file, hash_value
 from tallybench.pipeline.presets import preset_models
@@ -18,11 +17,17 @@ from tallybench.types import TallyError
 
 _LIBRARIES = ("tallybench", "torch", "transformers", "tokenizers", "peft", "numpy", "scipy")
 _SECTIONS = {"generator": "model", "discriminator": "discriminator"}
-_FEATURES = {"logprobs": "logprobs", "continuation": "continuing a half-written answer"}
+_FEATURES = {
+    "logprobs": "logprobs",
+    "top_logprobs": "the top 20 logprobs",
+    "continuation": "continuing a half-written answer",
+}
 
 
 def make_pin(settings: Settings) -> dict[str, Any]:
     arms = load_arms(settings)
+    if lost := [arm.name for arm in arms if arm.options.runs_on not in settings.models]:
+        raise TallyError(f"Arm '{lost[0]}' runs on the discriminator: set `discriminator`.")
     models = {
         role: pin_model(_with_own_revision(model), _SECTIONS[role], settings)
         for role, model in settings.models.items()
@@ -61,18 +66,20 @@ def _with_own_revision(model: ModelSettings) -> ModelSettings:
 
 
 def _check_fit(arm: Arm, pin: dict[str, Any], role: str) -> None:
-    needs = arm.options.needs if role == "generator" else arm.options.needs & {"continuation"}
-    if role != "generator" and not arm.options.discriminates:
+    writes = role == arm.options.runs_on
+    if not writes and not arm.options.discriminates:
         return
+    needs = arm.options.needs if writes else arm.options.needs & {"continuation"}
     if missing := " and ".join(_FEATURES[name] for name in sorted(needs - features(pin))):
         raise TallyError(
             f"Arm '{arm.name}' needs {missing}, which the server of {pin['name']} does not offer. "
             "Remove the arm, or use a server with /v1/completions and logprobs."
         )
-    if pin["thinking"] and "continuation" in needs:
+    if pin["thinking"] and not arm.options.allows_thinking:
         raise TallyError(
-            f"Arm '{arm.name}' continues half-written answers, which would skip or break the "
-            f"thinking of {pin['name']}. Remove the arm, or turn {_SECTIONS[role]}.thinking off."
+            f"Arm '{arm.name}' continues half-written answers or reads a first token, which would "
+            f"skip or break the thinking of {pin['name']}. Remove the arm, or turn "
+            f"{_SECTIONS[role]}.thinking off."
         )
 
 
@@ -81,12 +88,9 @@ def _source_hash() -> str:
     return hash_value(sorted({hash_file(path) for path in files}))
 
 
-def open_cache(settings: Settings) -> CallCache:
-    return CallCache(settings.state_folder / "calls.sqlite")
-
-
 def refill_cache(settings: Settings, results: RunFolder) -> None:
     """Here, because DVC deletes pulled results before it reruns the stage that made them."""
+    from tallybench.pipeline.calling import open_cache
     from tallybench.store.searches import read_completions
 
     with closing(open_cache(settings)) as cache:

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from rich.console import Console
@@ -36,7 +38,16 @@ class Progress:
             line += f", about {timedelta(seconds=round((total - done) * elapsed / finished))} left"
         return line
 
-    async def display(self, dispatcher: Dispatcher) -> None:
+    @asynccontextmanager
+    async def shown(self, dispatcher: Dispatcher) -> AsyncIterator[None]:
+        display = asyncio.create_task(self._display(dispatcher))
+        try:
+            yield
+        finally:
+            display.cancel()
+            await asyncio.gather(display, return_exceptions=True)
+
+    async def _display(self, dispatcher: Dispatcher) -> None:
         console = Console(stderr=True)
         logged = time.monotonic()
         with console.status("starting", refresh_per_second=2) as status:

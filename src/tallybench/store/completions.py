@@ -8,7 +8,10 @@ from typing import Any
 from tallybench.types import Completion
 
 COLUMNS = tuple(field.name for field in fields(Completion))
-ARRAYS = {"tokens": "i", "offsets": "i", "logprobs": "f", "surprisal": "f"}  # 32 bits, as bytes
+# Stored as the bytes of 32-bit numbers.
+ARRAYS = dict.fromkeys(["tokens", "offsets"], "i") | dict.fromkeys(
+    ["logprobs", "surprisal", "entropy", "confidence"], "f"
+)
 
 
 def to_row(completion: Completion) -> dict[str, Any]:
@@ -17,6 +20,7 @@ def to_row(completion: Completion) -> dict[str, Any]:
 
 
 def from_row(row: Mapping[str, Any]) -> Completion:
-    values = {name: row[name] for name in COLUMNS}
-    values |= {name: array(code, row[name]) for name, code in ARRAYS.items()}
+    """A column that an older format lacks was not measured."""
+    values: dict[str, Any] = {name: row.get(name) for name in COLUMNS}
+    values |= {name: array(code, values[name] or b"") for name, code in ARRAYS.items()}
     return Completion(**values)

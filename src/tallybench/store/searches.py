@@ -30,8 +30,10 @@ from tallybench.types import (
 
 _GROUP_EVENTS = 8192
 _TEXT, _INT, _FLOAT = pa.string(), pa.int64(), pa.float64()
-_REQUEST = {"model": _TEXT, "temperature": _FLOAT, "top_p": _FLOAT} | dict.fromkeys(
-    ["seed", "max_tokens", "max_new_tokens"], _INT
+_REQUEST = (
+    {"model": _TEXT, "temperature": _FLOAT, "top_p": _FLOAT}
+    | dict.fromkeys(["seed", "max_tokens", "max_new_tokens"], _INT)
+    | {"top_logprobs": pa.bool_(), "watch": _TEXT}
 )
 CALLS = pa.schema(
     dict.fromkeys(["question", "key"], _TEXT)
@@ -40,7 +42,7 @@ CALLS = pa.schema(
     | _REQUEST
     | dict.fromkeys(["text", "finish", "request_id", "hardware", "software"], _TEXT)
     | dict.fromkeys(["prompt_tokens", "output_tokens", "peak_gpu_bytes"], _INT)
-    | dict.fromkeys(["seconds", "engine_seconds"], _FLOAT)
+    | dict.fromkeys(["seconds", "engine_seconds", "watched"], _FLOAT)
     | dict.fromkeys(completions.ARRAYS, pa.binary())
 )
 TRACES = pa.schema(
@@ -113,7 +115,7 @@ def write_searches(run: RunFolder, by_question: Iterable[Sequence[Search]]) -> N
 
 def _request(row: Row) -> Request:
     prompt = Prompt(_preamble(row["preamble"]), row["user"], tuple(row["stop"]), row["prefill"])
-    return Request(prompt, **{name: row[name] for name in _REQUEST})
+    return Request(prompt, **{name: row[name] for name in _REQUEST if name in row})
 
 
 def _event(row: Row, calls: dict[tuple[str, str], tuple[Request, Completion]]) -> Event:

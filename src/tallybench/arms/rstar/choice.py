@@ -1,53 +1,95 @@
-"""The answer after each snapshot of a search, from its trace alone."""
+"""The tree and the answer after each snapshot of a search, from its trace alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any
 
 from tallybench.arms.base import notes_of
+from tallybench.arms.rstar.discriminator import check_roles, needs_checks
 from tallybench.arms.rstar.options import Options
 from tallybench.arms.rstar.tree import Node, State, reward_of_newest
 from tallybench.arms.vote import winner
-from tallybench.types import Answers, Decision, Note, Trace
+from tallybench.types import Answers, Call, Decision, Note, Trace
+
+Pool = Sequence[str | None]
+
+
+def survival_score(answer: str | None, pool: Pool, survivors: Pool) -> Fraction:
+    """Its share of the survivors, plus its rate of survival."""
+    survived = survivors.count(answer)
+    return Fraction(survived, len(survivors)) + Fraction(survived, pool.count(answer))
+
+
+class _Snapshot:
+    """A search as it stood after these rollouts."""
+
+    def __init__(self, rollouts: list[Note], answers: Answers, options: Options):
+        self.rollouts = [note.data for note in rollouts]
+        self.pool = [answers[data["ending"]] if data["ending"] else None for data in self.rollouts]
+        self.nodes: list[Node] = []
+        root = Node(State(""))
+        for number, data in enumerate(self.rollouts):
+            parent = root if data["parent"] is None else self.nodes[data["parent"]]
+            self.nodes.append(parent.add(root.state, number, data["action"]))
+            self.nodes[-1].backpropagate(reward_of_newest(self.pool[: number + 1], options.reward))
+
+        self.checked = needs_checks(self.pool, options)
+        roles = check_roles(options) if self.checked else []
+        self.checks = [
+            [name for role in roles if (name := f"{role}/{number}") in answers]
+            for number in range(len(rollouts))
+        ]
+        self.survivors = [
+            number
+            for number, (answer, names) in enumerate(zip(self.pool, self.checks, strict=True))
+            if answer is not None
+            and names
+            and 2 * sum(answers[name] == answer for name in names) >= len(names)
+        ]
+        rank = self._survival if options.survival else self._value
+        self.best = max(self.survivors, key=rank, default=None)
+
+    def _value(self, number: int) -> tuple[float, int]:
+        # One division, so that equal scores compare equal. The pool's size is common to all.
+        votes, node = self.pool.count(self.pool[number]), self.nodes[number]
+        return node.reward * votes / node.visits, votes
+
+    def _survival(self, number: int) -> tuple[float, int]:
+        answer, survivors = self.pool[number], [self.pool[n] for n in self.survivors]
+        return float(survival_score(answer, self.pool, survivors)), self.pool.count(answer)
 
 
 def decide(trace: Trace, answers: Answers, options: Options) -> Iterator[Decision]:
     rollouts = notes_of(trace, "node")
     for budget in options.snapshots:
-        yield from _snapshot(budget, rollouts[:budget], answers)
+        then = _Snapshot(rollouts[:budget], answers, options)
+        made = tuple(name for data in then.rollouts for name in data["calls"])
+        checks = tuple(name for names in then.checks for name in names)
+        voters = tuple(data["ending"] for data in then.rollouts if data["ending"])
+        details = {
+            "chosen": None if then.best is None else then.rollouts[then.best]["ending"],
+            "survivors": len(then.survivors),
+            "fallback": then.best is None and then.checked,
+            "depth": max(data["depth"] for data in then.rollouts),
+        }
+        answer = winner(then.pool) if then.best is None else then.pool[then.best]
+        yield Decision(budget, answer, (*made, *checks), voters, details=details)
+        yield Decision(budget, winner(then.pool), made, voters, "maj")
 
 
-def _snapshot(budget: int, rollouts: list[Note], answers: Answers) -> Iterator[Decision]:
-    pool = [answers[note.data["ending"]] if note.data["ending"] else None for note in rollouts]
-    nodes = _replay(rollouts, pool)
-    checks = {n: f"check/{n}" for n in range(len(rollouts)) if f"check/{n}" in answers}
-    survivors = [
-        n for n, name in checks.items() if pool[n] is not None and answers[name] == pool[n]
-    ]
-
-    def rank(number: int) -> tuple[float, int]:
-        # One division, so that equal scores compare equal. The pool's size is common to all.
-        votes, node = pool.count(pool[number]), nodes[number]
-        return node.reward * votes / node.visits, votes
-
-    best = max(survivors, key=rank, default=None)
-    made = tuple(name for note in rollouts for name in note.data["calls"])
-    voters = tuple(note.data["ending"] for note in rollouts if note.data["ending"])
-    details = {
-        "chosen": None if best is None else rollouts[best].data["ending"],
-        "survivors": len(survivors),
-        "fallback": best is None,
-        "depth": max(note.data["depth"] for note in rollouts),
-    }
-    answer = winner(pool) if best is None else pool[best]
-    yield Decision(budget, answer, (*made, *checks.values()), voters, details=details)
-    yield Decision(budget, winner(pool), made, voters, "maj")
-
-
-def _replay(rollouts: list[Note], pool: list[str | None]) -> list[Node]:
-    """The tree's visits and rewards as they stood after these rollouts."""
-    root = Node(State(""))
-    nodes: list[Node] = []
-    for number, note in enumerate(rollouts):
-        parent = root if note.data["parent"] is None else nodes[note.data["parent"]]
-        nodes.append(parent.add(root.state, number, note.data["action"]))
-        nodes[-1].backpropagate(reward_of_newest(pool[: number + 1]))
-    return nodes
+def tree_of(trace: Trace, answers: Answers, options: Options, budget: int) -> list[dict[str, Any]]:
+    """A node for each rollout, to be shown or counted. A parent of None is the root."""
+    then = _Snapshot(notes_of(trace, "node")[:budget], answers, options)
+    calls = {event.name: event for event in trace if isinstance(event, Call)}
+    tree = []
+    for number, (data, node) in enumerate(zip(then.rollouts, then.nodes, strict=True)):
+        own = [calls[name].completion for name in data["calls"] if not name.startswith("simulate/")]
+        broken = any(done.finish == "length" or not done.text.strip() for done in own)
+        tree.append(
+            {key: data[key] for key in ("parent", "action", "depth", "ending")}
+            | {"text": " ".join(done.text.strip() for done in own), "answer": then.pool[number]}
+            | {"visits": node.visits, "reward": node.reward, "chosen": number == then.best}
+            | {"survived": number in then.survivors if then.checks[number] else None}
+            | {"unusable": broken or (data["terminal"] and then.pool[number] is None)}
+        )
+    return tree

@@ -18,3 +18,7 @@ def without_markers(text: str) -> str:
     if len(sentences) > 1 and states_answer(sentences[-1]) and "=" not in sentences[-1]:
         sentences.pop()
     return " ".join(_MARKER.sub("", " ".join(sentences)).split())
+
+
+def before_answer(text: str) -> str:
+    return _MARKER.split(text, maxsplit=1)[0].rstrip(" ")

@@ -1,14 +1,31 @@
 """rStar's settings."""
 
-from pydantic import NonNegativeFloat, PositiveInt
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from tallybench.arms.base import ArmOptions
+from tallybench.arms.rstar.tree import ACTIONS, Action, Reward
 from tallybench.types import Feature
+
+_TASKS = {"A1": "step", "A2": "solve", "A3": "subquestion", "A4": "reanswer", "A5": "rephrase"}
 
 
 class Options(ArmOptions):
     rollouts: PositiveInt = 32
     exploration: NonNegativeFloat = 2.0
+    actions: frozenset[Action] = Field(default=ACTIONS, min_length=1)
+    progressive: bool = False
+    reward: Reward = "plurality"
+    discriminator: Literal["second", "self"] = "second"
+    four_cuts: bool = False
+    survival: bool = False
+
+    @model_validator(mode="after")
+    def _reanswering_has_a_question(self) -> Self:
+        if "A4" in self.actions and "A3" not in self.actions:
+            raise ValueError("A4 answers a sub-question again, so it needs A3")
+        return self
 
     @property
     def snapshots(self) -> list[int]:
@@ -21,11 +38,11 @@ class Options(ArmOptions):
 
     @property
     def discriminates(self) -> bool:
-        return True
+        return self.discriminator == "second"
 
     @property
     def tasks(self) -> set[str]:
-        return {"solve", "step", "subquestion", "reanswer", "rephrase"}
+        return {_TASKS[action] for action in self.actions} | {"solve"}
 
     @property
     def chain(self) -> int:
@@ -33,4 +50,4 @@ class Options(ArmOptions):
 
     @property
     def calls(self) -> int:
-        return self.chain + self.rollouts
+        return self.chain + self.rollouts * (4 if self.four_cuts else 1)

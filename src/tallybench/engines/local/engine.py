@@ -18,6 +18,7 @@ from tallybench.engines.local.device import choose_device
 from tallybench.engines.local.loading import load_model, make_runner
 from tallybench.engines.local.scheduler import Runner, Scheduler
 from tallybench.engines.local.sequence import Sequence
+from tallybench.engines.uncertainty import measure
 from tallybench.settings import EngineSettings
 from tallybench.types import Completion, Priority, Request, TallyError
 
@@ -63,18 +64,22 @@ class LocalEngine:
 
     async def generate(self, request: Request, priority: Priority) -> Completion:
         encoded, stop = self._codec.encode(request), request.prompt.stop
+        ends = partial(self._codec.ends, stop=stop, opening=encoded.opening)
         sequence = Sequence(
             encoded.tokens,
             encoded.room,
             request.temperature,
             request.top_p,
             Random(request.seed),
-            partial(self._codec.ends, stop=stop, opening=encoded.opening),
+            (lambda _: False) if encoded.forced else ends,
             priority,
+            encoded.forced,
+            [] if request.top_logprobs else None,
         )
         if encoded.room:
             await self._run(sequence)
         decoded = self._codec.decode(sequence.output, stop, encoded.opening)
+        first_words = list(map(self._codec.piece, sequence.first_tops))
         return Completion(
             text=decoded.text,
             finish=decoded.finish,
@@ -90,6 +95,7 @@ class LocalEngine:
             offsets=decoded.offsets,
             logprobs=array("f", sequence.logprobs),
             surprisal=array("f", sequence.surprisal),
+            **measure(sequence.tops or [], first_words, request.watch),
         )
 
     async def _run(self, sequence: Sequence) -> None:

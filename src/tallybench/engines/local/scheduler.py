@@ -11,6 +11,7 @@ from torch import Tensor
 from tallybench.engines.local.sampler import draw
 from tallybench.engines.local.sequence import Sequence
 from tallybench.engines.local.tree import ROOT, TokenTree
+from tallybench.engines.uncertainty import TOP
 from tallybench.types import Priority, TallyError
 
 _HEADROOM = 32  # slots kept for each running sequence, so that few have to step aside later
@@ -22,6 +23,25 @@ class Runner(Protocol):
 
     def logits(self, sequences: abc.Sequence[Sequence], uncomputed: abc.Sequence[int]) -> Tensor:
         """Compute each sequence's last `uncomputed` tokens; return its next-token logits."""
+
+
+def _inspect(logits: Tensor, running: list[Sequence]) -> dict[int, tuple[int, float]]:
+    """Record the top logprobs where wanted. Returns each forced row's token and its logprob."""
+    rows = [row for row, s in enumerate(running) if s.forced or s.tops is not None]
+    if not rows:
+        return {}
+    logprobs = logits[rows].float().log_softmax(-1)
+    values, tokens = (part.tolist() for part in logprobs.topk(TOP))
+    forced = {}
+    for place, row in enumerate(rows):
+        sequence = running[row]
+        if sequence.tops is not None:
+            sequence.tops.append(values[place])
+            sequence.first_tops = sequence.first_tops or tokens[place]
+        if sequence.forced:
+            token = sequence.forced[len(sequence.output)]
+            forced[row] = token, float(logprobs[place, token])
+    return forced
 
 
 class Scheduler:
@@ -54,12 +74,16 @@ class Scheduler:
         self._admit(started)
         running = self._running
         uncomputed = self._claim()
+        logits = self._runner.logits(running, uncomputed)
+        forced = _inspect(logits, running)
         draws = draw(
-            self._runner.logits(running, uncomputed),
+            logits,
             [sequence.temperature for sequence in running],
             [sequence.top_p for sequence in running],
             [sequence.dice for sequence in running],
         )
+        for row, choice in forced.items():
+            draws.tokens[row], draws.logprobs[row] = choice
         self.generated += len(running)
         self.computed += sum(uncomputed)
 

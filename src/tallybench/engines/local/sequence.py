@@ -17,6 +17,9 @@ class Sequence:
     dice: Random
     ends: Callable[[list[int]], bool]
     priority: Priority = (0, 0)
+    forced: list[int] = field(default_factory=list)  # the output, if it is given
+    tops: list[list[float]] | None = None  # if wanted: at each token, the likeliest logprobs
+    first_tops: list[int] = field(default_factory=list)  # whose they are, at the first token
 
     output: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)

@@ -20,6 +20,7 @@ from tallybench.engines.server.profile import (
     check_tokenizer,
     discover,
     fingerprint,
+    gives_top_logprobs,
 )
 from tallybench.settings import EngineSettings, ModelSettings
 from tallybench.store.formats import read_record, write_record
@@ -40,7 +41,9 @@ async def pin_server(model: ModelSettings, settings: EngineSettings, state: Path
         name = model.served_as or model.name
         profile = await discover(endpoint, name, settings.api, model.thinking)
         seen = await fingerprint(endpoint, profile)
-    return {"profile": asdict(profile), "fingerprint": asdict(_recognise(seen, state))}
+        top_logprobs = await gives_top_logprobs(endpoint, profile)
+    server = {"profile": asdict(profile), "fingerprint": asdict(_recognise(seen, state))}
+    return {"server": server, "top_logprobs": top_logprobs}
 
 
 def _recognise(seen: Fingerprint, state: Path) -> Fingerprint:

@@ -1,15 +1,17 @@
 """One request to a server, and the checks that its reply must pass."""
 
+import re
 from array import array
 from dataclasses import replace
 from itertools import accumulate
 
 from tallybench.engines.codec import THINK_CLOSE, THINK_OPEN, Codec, find_stop, messages
 from tallybench.engines.server import wire
-from tallybench.engines.server.endpoint import Endpoint
+from tallybench.engines.server.endpoint import Endpoint, Refused
 from tallybench.engines.server.evidence import Evidence
 from tallybench.engines.server.profile import Profile
-from tallybench.types import Completion, Request, TallyError
+from tallybench.engines.uncertainty import measure
+from tallybench.types import Completion, ContextOverflow, Request, TallyError
 
 
 async def continue_tokens(
@@ -38,12 +40,16 @@ async def continue_tokens(
         starts = accumulate(map(len, evidence.pieces), initial=len(encoded.opening))
         offsets = array("i", starts)[:-1]
     reply.usage = wire.Usage(len(encoded.tokens), usage.completion_tokens)
+    tops = [list(top.values()) for top in evidence.tops] if request.top_logprobs else []
+    if request.top_logprobs and (len(tops) != len(evidence.logprobs) or not all(tops)):
+        raise TallyError(f"{endpoint.url} has stopped returning top logprobs.")
     return replace(
         _checked(endpoint, reply, text, stopped, encoded.room, seconds),
         tokens=evidence.tokens(),
         offsets=offsets,
         logprobs=array("f", evidence.logprobs),
         surprisal=evidence.surprisal(request.temperature, request.top_p),
+        **measure(tops, evidence.first_words, request.watch),
     )
 
 
@@ -54,7 +60,12 @@ async def chat(
     if prompt.prefill:
         raise TallyError(f"{endpoint.url} is a chat API, which cannot continue an answer.")
     turns, room = messages(prompt.preamble, prompt.user), request.max_new_tokens
-    reply, seconds = await profile.send(endpoint, turns, room, wire.sampling(request, thinking))
+    try:
+        reply, seconds = await profile.send(endpoint, turns, room, wire.sampling(request, thinking))
+    except Refused as error:  # with no tokenizer here, only the server knows what fits
+        if re.search(r"context[ _](length|size|window)", str(error)):
+            raise ContextOverflow(str(error)) from None
+        raise
     message = reply.choices[0].message or wire.Message()
     text = message.content or ""
     if thought := message.reasoning or message.reasoning_content:

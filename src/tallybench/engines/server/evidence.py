@@ -18,6 +18,7 @@ class Evidence:
     logprobs: list[float] = field(default_factory=list)
     # At each position, the likeliest tokens' logprobs. The keys only tell them apart.
     tops: list[dict[Any, float]] = field(default_factory=list)
+    first_words: list[str] = field(default_factory=list)  # whose they are, at the first token
 
     @classmethod
     def of(cls, choice: Choice) -> "Evidence":
@@ -26,16 +27,17 @@ class Evidence:
             return cls(ids=choice.token_ids)
         if given.content is None:
             tops = [top or {} for top in given.top_logprobs or ()]
-            return cls(given.tokens, choice.token_ids, given.token_logprobs, tops)
+            return cls(
+                given.tokens, choice.token_ids, given.token_logprobs, tops, [*chain(*tops[:1])]
+            )
+        listed = [[t for t in e.top_logprobs if t.logprob is not None] for e in given.content]
         ids = [entry.id for entry in given.content if entry.id is not None]
         return cls(
             [entry.token for entry in given.content],
             ids if len(ids) == len(given.content) else None,
             [entry.logprob for entry in given.content],
-            [
-                {n: top.logprob for n, top in enumerate(e.top_logprobs) if top.logprob is not None}
-                for e in given.content
-            ],
+            [{n: top.logprob or 0.0 for n, top in enumerate(entry)} for entry in listed],
+            [top.token for top in chain(*listed[:1])],
         )
 
     def tokens(self) -> "array[int]":

@@ -7,6 +7,7 @@ from tallybench.engines.codec import Codec
 from tallybench.engines.server import wire
 from tallybench.engines.server.endpoint import Endpoint, Refused
 from tallybench.engines.server.evidence import Evidence
+from tallybench.engines.uncertainty import TOP
 from tallybench.files import hash_value
 from tallybench.types import Feature, TallyError
 
@@ -50,7 +51,7 @@ class Profile:
             return await endpoint.call(
                 "/chat/completions", body | {"messages": prompt}, wire.read_reply
             )
-        body |= {"prompt": prompt, "logprobs": wire.TOP_LOGPROBS if self.logprobs else None}
+        body = {"prompt": prompt, "logprobs": wire.TOP_LOGPROBS if self.logprobs else None} | body
         return await endpoint.call("/completions", body, wire.read_reply)
 
     async def probe(self, endpoint: Endpoint, text: str) -> wire.Reply:
@@ -94,6 +95,17 @@ async def discover(endpoint: Endpoint, model: str, api: str, thinking: bool) -> 
         if not profile.logprobs or Evidence.of(reply.choices[0]).logprobs:
             return profile
     raise refusal
+
+
+async def gives_top_logprobs(endpoint: Endpoint, profile: Profile) -> bool:
+    if not profile.logprobs:
+        return False
+    try:
+        reply, _ = await profile.send(endpoint, _PROBES[4], 1, {"temperature": 0, "logprobs": TOP})
+    except Refused:
+        return False
+    # Not all of them: tokens that print alike share one entry in vLLM's form.
+    return any(len(top) > TOP // 2 for top in Evidence.of(reply.choices[0]).tops)
 
 
 async def check_tokenizer(endpoint: Endpoint, profile: Profile, codec: Codec) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from tallybench.engines.server.endpoint import Transient
+from tallybench.engines.uncertainty import TOP
 from tallybench.types import Request
 
 TOP_LOGPROBS = 2  # the fewest that bound a token's probability when it is the likeliest one
@@ -26,11 +27,13 @@ def sampling(request: Request, thinking: bool) -> dict[str, Any]:
     body = {"temperature": request.temperature, "top_p": request.top_p, "seed": request.seed}
     # A server would stop inside the thinking too.
     stop = () if thinking else request.prompt.stop[:_MOST_STOPS]
+    body |= {"logprobs": TOP} if request.top_logprobs else {}
     return body | ({"stop": stop} if stop else {})
 
 
 class Alternative(msgspec.Struct):
     logprob: float | None
+    token: str = ""
 
 
 class TokenEntry(msgspec.Struct):

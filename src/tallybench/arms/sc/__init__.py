@@ -1,0 +1,6 @@
+"""Self-Consistency (Wang et al., 2023): a vote among the first k samples of one pool."""
+
+from tallybench.arms.sc.options import LARGEST_POOL, Options
+from tallybench.arms.sc.pool import decide, search
+
+__all__ = ["LARGEST_POOL", "Options", "decide", "search"]

@@ -1,0 +1,78 @@
+"""Self-Consistency's settings."""
+
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from tallybench.arms.base import EitherModel
+from tallybench.types import Feature
+
+LARGEST_POOL = 1024  # exact maj@k counts subsets, and past this their number overflows a float
+_USUAL_BUDGETS = (1, 3, *(5 * 2**doublings for doublings in range(12)))
+
+Reducer = Literal["unnormalised", "normalised", "best_of_n", "cisc", "p_true", "deepconf", "usc"]
+Rule = Literal["adaptive", "esc", "lead"]
+TraceConfidence = Literal["lowest", "mean", "tail", "bottom10"]
+JUDGE_TASKS: dict[Reducer, str] = {"p_true": "verify", "usc": "select"}  # these call the model
+
+
+class Options(EitherModel):
+    samples: PositiveInt = Field(default=40, le=LARGEST_POOL)
+    budgets: tuple[PositiveInt, ...] | None = None
+    reducers: tuple[Reducer, ...] = ()
+    stopping: tuple[Rule, ...] = ()
+    online: Rule | None = None
+
+    judged: PositiveInt = 40
+    cisc_temperature: PositiveFloat = 1.0
+    deepconf_keep: float = Field(default=0.9, gt=0, le=1)
+    deepconf_window: PositiveInt = 32
+    deepconf_trace: TraceConfidence = "lowest"
+    adaptive_confidence: float = Field(default=0.95, gt=0.5, lt=1)
+    esc_window: PositiveInt = 5
+    lead: PositiveInt = 3
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.budgets and max(self.budgets) > self.samples:
+            raise ValueError(f"a budget of {max(self.budgets)} needs that many samples")
+        if self.online and (self.reducers or self.stopping):
+            raise ValueError("an online arm has no whole pool to replay: put these in another arm")
+        if len(variants := (*self.reducers, *self.stopping)) > len(set(variants)):
+            raise ValueError("a reducer or rule is listed twice")
+        return self
+
+    def budgets_of(self, variant: str) -> list[int]:
+        largest = min(self.samples, self.judged) if variant in JUDGE_TASKS else self.samples
+        least = 2 if variant or self.online else 1  # with one sample they all agree
+        return [
+            *sorted({k for k in self.budgets or _USUAL_BUDGETS if least <= k < largest}),
+            largest,
+        ]
+
+    @property
+    def needs(self) -> set[Feature]:
+        if {"deepconf", "p_true"} & set(self.reducers):
+            return {"logprobs", "top_logprobs"}
+        return {"logprobs"} if set(self.reducers) - {"usc"} else set()
+
+    @property
+    def allows_thinking(self) -> bool:
+        return "p_true" not in self.reducers
+
+    @property
+    def tasks(self) -> set[str]:
+        return {"solve", *(JUDGE_TASKS[name] for name in self.reducers if name in JUDGE_TASKS)}
+
+    @property
+    def chain(self) -> int:
+        return self.samples // 4 + 1 if self.online else 1 + (len(self.tasks) > 1)
+
+    @property
+    def calls(self) -> int:
+        judging = {"p_true": self.budgets_of("p_true")[-1], "usc": len(self.budgets_of("usc"))}
+        return self.samples + sum(judging.get(name, 0) for name in self.reducers)
+
+    @property
+    def pool(self) -> int | None:
+        return None if self.online else self.samples

@@ -1,0 +1,54 @@
+"""StepBack's settings."""
+
+from typing import Any, Literal
+
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
+
+from tallybench.arms.base import ArmOptions
+from tallybench.arms.stepback.locators import NEEDS, Control, Locator
+from tallybench.types import Feature
+
+_WIDE_DRAFTS = 16
+
+
+class Options(ArmOptions):
+    shape: Literal["deep", "spread", "wide"] = "deep"
+    drafts: PositiveInt = 2
+    suffixes: PositiveInt = 12
+    locator: Locator = "nll_rise"
+    threshold: NonNegativeFloat = 0.1
+    controls: frozenset[Control] = frozenset()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wide_has_a_suffix_a_draft(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("shape") != "wide":
+            return values
+        drafts = values.get("drafts", _WIDE_DRAFTS)
+        if values.get("suffixes", drafts) != drafts:
+            raise ValueError("the wide shape draws one suffix for each draft: drop 'suffixes'")
+        return values | {"drafts": drafts, "suffixes": drafts}
+
+    @property
+    def variants(self) -> list[str]:
+        return ["", *sorted(self.controls)]
+
+    @property
+    def needs(self) -> set[Feature]:
+        return {"continuation", *NEEDS.get(self.locator, ())}
+
+    @property
+    def tasks(self) -> set[str]:
+        return {"solve", "locate"} if self.locator == "self_check" else {"solve"}
+
+    @property
+    def chain(self) -> int:
+        return 1 + len(self.tasks)
+
+    @property
+    def calls(self) -> int:
+        return self.drafts * len(self.tasks) + self.suffixes * len(self.variants)
+
+    @property
+    def pool(self) -> int:
+        return self.drafts
