@@ -8,6 +8,7 @@ data:
   split: test
   size: 16              # null takes every question
   seed: 0               # of the slice
+  columns: null         # a file's own names: {question: ..., answer: ..., id: ...}
 
 model:
   name: HuggingFaceTB/SmolLM2-360M-Instruct   # a hub name or a folder
@@ -46,5 +47,11 @@ guards:
   max_parse_failure_rate: 0.2
   max_truncation_rate: 0.2
 
+nightly:
+  cron: "0 2 * * *"
+  timezone: UTC
+  max_token_change: 0.25
+  max_parse_failure_rise: 0.05
+
 prices: null
-state: .tallybench      # call cache, MLflow store, Prefect home
+state: .tallybench      # call cache, MLflow store, logs

@@ -4,12 +4,12 @@ import asyncio
 from pathlib import Path
 
 from tallybench.errors import reported
-from tallybench.pipeline.orchestration import configure_prefect
+from tallybench.pipeline.orchestration import Orchestrator
 from tallybench.settings import load_settings
 
 with reported():
     settings = load_settings()
-    configure_prefect(settings)
+    orchestrator = Orchestrator(settings)
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
@@ -33,5 +33,5 @@ async def generate() -> None:
 
 
 if __name__ == "__main__":
-    with reported():
+    with reported(), orchestrator:
         asyncio.run(generate())

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from tallybench.errors import reported
-from tallybench.pipeline.orchestration import configure_prefect
+from tallybench.pipeline.orchestration import Orchestrator
 from tallybench.settings import load_settings
 
 with reported():
     settings = load_settings()
-    configure_prefect(settings)
+    orchestrator = Orchestrator(settings)
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
@@ -26,5 +26,5 @@ def score() -> None:
 
 
 if __name__ == "__main__":
-    with reported():
+    with reported(), orchestrator:
         score()

@@ -10,9 +10,9 @@ from tallybench.store.formats import read_record
 from tallybench.store.run import RunFolder
 
 with reported():
-    summary = RunFolder(Path("results")).read_summary()
-    page = Path("results/report.html")
-    write_page(summary, read_record(Path("results/mlflow.json"))["run_id"], page)
+    results = RunFolder(Path("results"))
+    summary, page = results.read_summary(), Path("results/report.html")
+    write_page(results, read_record(Path("results/mlflow.json"))["run_id"], page)
     write_dvc_plots(summary, Path("results/plots"))
     print_summary(summary)
     say(f"Report: {page}")

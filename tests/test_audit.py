@@ -11,9 +11,9 @@ from workspaces import RESULTS, row, tallybench, write_questions
 from tallybench import parsers
 from tallybench.files import sha256
 from tallybench.parsers import Parser
-from tallybench.report.page import write_page
 from tallybench.settings import load_settings
-from tallybench.store.scores import read_answers, write_answers
+from tallybench.store.scores import ANSWERS, answers_table, read_answers
+from tallybench.store.tables import write_parts
 from tallybench.tracking import open_store, track
 from tallybench.types import TallyError
 
@@ -37,7 +37,7 @@ def test_an_old_number_and_its_parser_come_back_from_mlflow(workspace, monkeypat
 
     PARSER.unlink()
     shutil.rmtree("results")
-    monkeypatch.chdir(Path.cwd().rename(Path.cwd().with_name("moved")))
+    monkeypatch.chdir((before := Path.cwd()).rename(before.with_name("moved")))
     audit = tallybench("audit", "sc@16", "--run", first_run, "--reparse", "--json")
     assert (audit["figure"], audit["recomputed_from"]) == (first, "raw text")
     assert (audit["parser"]["hash"], audit["parser"]["commit"]) == (sha256(source), commit)
@@ -48,6 +48,13 @@ def test_an_old_number_and_its_parser_come_back_from_mlflow(workspace, monkeypat
     assert (first_run, "sc", 16) in {(e["mlflow_run"], e["arm"], e["budget"]) for e in found}
     with pytest.raises(TallyError, match="No run"):
         tallybench("audit", "--find", "81.3")
+
+    PARSER.write_bytes(source)
+    workspace.set(arms={"sc": {"samples": 2}})
+    assert workspace.generate(ScriptedEngine()) == 0
+    workspace.score()
+    assert tallybench("show", "--run", tracked(), "--json") == RESULTS.read_summary()
+    assert not before.exists()
 
 
 def test_mlflow_gets_one_parent_and_a_child_for_each_arm(workspace):
@@ -124,7 +131,7 @@ def test_a_figure_that_the_answers_do_not_give_fails_even_if_resealed(workspace)
     answers = read_answers(RESULTS.answers)
     greedy = answers["q0", "greedy", 0]
     greedy["greedy/0"] = replace(greedy["greedy/0"], value="999")
-    write_answers(RESULTS.answers, answers, summary["parser"]["hash"])
+    write_parts(RESULTS.answers, ANSWERS, [answers_table(answers, summary["parser"]["hash"])])
     reseal()
     with pytest.raises(TallyError, match="the answers give 999"):
         tallybench("audit", "greedy@1")
@@ -142,14 +149,11 @@ def test_a_question_shows_marked_spans_and_votes_as_plain_text(workspace):
         tallybench("audit", "sc@2")
 
 
-def test_names_stay_text_in_the_page(workspace):
-    summary = workspace.run()
-    summary["models"]["generator"]["name"] = "<script>alert(1)</script>"
-    write_page(summary, None, Path("page.html"))
-    page = Path("page.html").read_text()
-    assert "<script" not in page
-    assert "&lt;script&gt;" in page
-    assert page.count("data:image/svg+xml") == 2
+def test_a_question_shows_the_cut_and_the_tree(workspace):
+    workspace.run()
+    assert "Cut after 1 of 3 steps" in tallybench("audit", "stepback", "--question", "q1")
+    tree = tallybench("audit", "rstar", "--question", "q1").partition("The tree")[2]
+    assert [line[:2] for line in tree.splitlines()[1:5]] == ["A3", "A1", "A2", "A5"]
 
 
 def test_rescoring_shows_flips_and_the_run_flags_them(workspace):
@@ -163,9 +167,7 @@ def test_rescoring_shows_flips_and_the_run_flags_them(workspace):
     summary = workspace.run(ScriptedEngine(write))
     assert summary["verdicts"][0]["verdict"] == "better"
     assert summary["verdicts"][0]["depends_on_parser"] == ["last-number"]
-    assert "Under the last-number parser, greedy@1 on output tokens is unresolved" in tallybench(
-        "show"
-    )
+    assert "last-number parser, greedy@1 on output tokens is unresolved" in tallybench("show")
 
     result = tallybench("rescore", "--parser", "strict", "--parser", "last-number", "--json")
     strict, last = result["parsers"]

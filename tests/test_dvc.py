@@ -1,25 +1,19 @@
 """The whole pipeline as users run it: DVC, Prefect, Great Expectations, MLflow and a real model."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from workspaces import row, tallybench
+from workspaces import command, row, tallybench
 
 
 def dvc(*arguments):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["dvc", *arguments], env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return command("dvc", *arguments)
 
 
-def test_dvc_repro(workspace, smollm):
+def test_dvc_repro(workspace, smollm, tmp_path, monkeypatch):
     workspace.set(
         data={"name": "starter", "path": None, "size": 2},
         model=smollm,
@@ -57,6 +51,19 @@ def test_dvc_repro(workspace, smollm):
     assert "stepback" in again
     assert Path("results/mlflow.json").read_text() == tracked
 
+    dvc("remote", "add", "--default", "shelf", tmp_path / "remote")
     workspace.commit()
     shutil.rmtree("results")
     assert tallybench("audit", "sc@4", "--run", "HEAD", "--json")["figure"] == row(summary, "sc@4")
+
+    dvc("push")
+    command("git", "clone", ".", tmp_path / "clone")
+    monkeypatch.chdir(tmp_path / "clone")
+    dvc("pull")
+    assert tallybench("show", "--json") == summary
+    audit = ("-m", "tallybench", "audit", "rstar@2", "--reparse", "--json")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = subprocess.run([sys.executable, *audit], capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["figure"] == row(summary, "rstar@2")
+    assert " pyarrow" in done.stderr
+    assert not {"torch", "transformers"} & set(done.stderr.split())

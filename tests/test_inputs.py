@@ -22,7 +22,7 @@ from tallybench.datasets.problems import read_problems
 from tallybench.numbers import canonical
 from tallybench.pipeline.pin import _with_own_revision
 from tallybench.prompts import load_prompts
-from tallybench.settings import Data, ModelSettings, load_settings
+from tallybench.settings import Columns, Data, ModelSettings, load_settings
 from tallybench.types import TallyError
 
 STARTER = shipped.ROOT / "data" / "starter.jsonl"
@@ -127,6 +127,10 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("question,answer\nq,1,200\n", "line 2 has more cells"),
         ("question,answer\nq,1\nr,many\n", "line 3: .*not a plain number"),
         ("id,question,answer\n1,q,1\n1,r,2\n", "line 3: .*used twice"),
+        ("id,question,answer\n1,q,1\n,r,2\n", "line 3: the id is empty"),
+        ("question,answer\nq,1\nr,\n", "line 3: the answer is empty"),
+        ("question,result\nq,1\n", r"data\.columns\.answer to one of: question, result"),
+        ("task,result\nq,1\n", r"data\.columns\.question"),
         ('question,answer\n"q,1\n', "Check its quotes"),
     ],
 )
@@ -197,5 +201,41 @@ def test_braces_in_prompts_and_questions_stay_text(tmp_path):
 def test_a_question_that_is_an_exemplar_is_refused(workspace):
     exemplar = min(load_prompts(Path("data/prompts/default.yaml")).exemplar_questions)
     Path("questions.jsonl").write_text(json.dumps({"question": exemplar.upper(), "answer": 1}))
-    with pytest.raises(TallyError, match="also an exemplar"):
+    with pytest.raises(TallyError, match=r"questions\.jsonl, line 1: .* also an exemplar"):
         workspace.generate(ScriptedEngine())
+
+
+def test_columns_can_be_named_and_bare_pairs_need_no_header(tmp_path):
+    (named := tmp_path / "named.csv").write_text("Nr;Aufgabe;question;Lösung\n7;Wie viele?;x;3\n")
+    (found,) = read_problems(named, "row", Columns(question="aufgabe", answer="Lösung", id="Nr"))
+    assert (found.id, found.question, found.gold) == ("7", "Wie viele?", "3")
+    (bare := tmp_path / "bare.tsv").write_text("One, two?\t2,125\n\nThree?\t3\n")
+    assert [(p.question, p.gold) for p in read_problems(bare, "row")] == [
+        ("One, two?", "2125"),
+        ("Three?", "3"),
+    ]
+
+
+def test_public_data_sets_are_read(shared):
+    sizes = {"SVAMP": 1000, "gsmhardv2": 1319, "mawpsmultiarith": 600}
+    for file in (shared / "data" / "datasets").iterdir():
+        assert len(read_problems(file, "row")) == sizes.get(file.stem, 250)
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    for name, size, read in (
+        ("big.csv", 500_000_001, lambda p: read_problems(p, "row")),
+        ("big.yaml", 1_000_001, load_prompts),
+    ):
+        with (path := tmp_path / name).open("wb") as file:
+            file.truncate(size)
+        with pytest.raises(TallyError, match="over the limit"):
+            read(path)
+
+
+def test_a_prompt_past_the_context_is_refused_before_anything_is_generated(workspace):
+    with Path("questions.jsonl").open("a") as file:
+        file.write(json.dumps({"id": "long", "question": "why " * 1000, "answer": 1}))
+    with pytest.raises(TallyError, match=r"Question long: .* context"):
+        workspace.generate(engine := ScriptedEngine())
+    assert not engine.requests

@@ -15,10 +15,10 @@ from tallybench.calls.cache import CallCache
 from tallybench.calls.dispatcher import call_key
 from tallybench.calls.session import derive_seed
 from tallybench.engines.local import scheduler
-from tallybench.evaluation.cost import charged, cost_of
+from tallybench.evaluation.cost import Bill
 from tallybench.settings import Prices
 from tallybench.store.scores import read_outcomes
-from tallybench.store.tables import read_table
+from tallybench.store.tables import read_columns
 from tallybench.types import Call, Completion, Preamble, Prompt, Request, TallyError, ToolCall
 
 REQUEST = Request(Prompt(Preamble("s", (("q", "a"),)), "u"), 0.7, 0.95, 1, 64, 64)
@@ -31,7 +31,7 @@ def call(name, output, after=(), verification=False, hardware="a", model="genera
 
 
 def test_a_prompt_counts_once_for_each_sample():
-    cost = cost_of([call("a", 50), call("b", 60), call("c", 70)], None)
+    cost, _ = Bill([call("a", 50), call("b", 60), call("c", 70)], None).cost(("a", "b", "c"))
     assert (cost.output_tokens, cost.total_tokens, cost.serial_tokens) == (180, 480, 70)
     assert cost.money is None
 
@@ -43,7 +43,7 @@ def test_a_decision_pays_for_all_that_its_calls_waited_for():
         "generator": {"prompt": 1, "output": 2},
         "discriminator": {"prompt": 10, "output": 20},
     }
-    cost = cost_of(charged({s.name: s for s in steps}, ["b", "c"]), Prices(**prices))
+    cost, _ = Bill(steps, Prices(**prices)).cost(("b", "c"))
     assert (cost.model_calls, cost.tool_calls, cost.serial_tokens) == (3, 1, 70)
     assert (cost.generation_output_tokens, cost.verification_output_tokens) == (110, 20)
     assert (cost.discriminator_prompt_tokens, cost.wall_seconds) == (100, 7)
@@ -86,8 +86,8 @@ def test_the_ledger_equals_what_the_real_engine_drew(workspace, monkeypatch):
     workspace.set(data={"size": 2}, decoding={"max_tokens": 40})
     workspace.set(guards={"max_parse_failure_rate": 1, "max_truncation_rate": 1})
     workspace.generate()
-    calls = read_table(RESULTS.calls)
-    assert sum(entry["output_tokens"] for entry in calls) == sum(drawn) > 1000
+    calls = read_columns(RESULTS.calls, ["output_tokens"])
+    assert sum(calls["output_tokens"]) == sum(drawn) > 1000
     summary = workspace.score()
     for arm, figure in {"sc": "sc@16", "stepback": "stepback@6", "rstar": "rstar@4"}.items():
         made = [c.completion for search in workspace.searches(arm) for c in search.calls]
@@ -144,9 +144,10 @@ def test_every_part_of_a_request_is_in_its_key():
     prompts += [replace(prompt, preamble=p) for p in (Preamble("s"), Preamble("x", (("q", "a"),)))]
     requests = [replace(REQUEST, prompt=changed) for changed in prompts]
     numbers = ("temperature", "top_p", "seed", "max_tokens", "max_new_tokens")
+    numbers += ("top_logprobs", "watch", "forced")
     requests += [replace(REQUEST, **{name: 2}) for name in numbers]
     keys = {call_key("m", request) for request in (REQUEST, *requests)} | {call_key("n", REQUEST)}
-    assert len(keys) == 12
+    assert len(keys) == 15
 
 
 def test_seeds_differ_by_every_part_and_fit_31_bits():

@@ -43,11 +43,21 @@ def test_the_gsm8k_preset_runs_against_a_server(workspace, server):
     summary = workspace.score()
     assert {guard["status"] for guard in summary["guards"]} == {"passed"}
     labels = {"greedy", "sc", "stepback", "rstar", "rstar/maj"}
+    labels |= {f"{arm}{variant}" for arm in ("a3", "a3-a5") for variant in ("", "/maj")}
     labels |= {f"stepback/{control}" for control in ("random", "last", "first")}
     assert {entry["arm"] for entry in summary["rows"]} == labels
     assert row(summary, "sc@128")["accuracy"] == 1
     assert row(summary, "rstar@32")["engine_seconds"] is summary["peak_gpu_bytes"] is None
     assert {"temperature", "top_p", "top_k", "min_p", "repetition_penalty"} <= set(server.bodies[0])
+
+
+def test_a_server_without_top_logprobs_is_refused_before_spending(workspace, server):
+    workspace.set(arms={"sc": {"samples": 2, "reducers": ["deepconf", "p_true"]}})
+    assert workspace.generate() == 24
+    server.most_tops = 5
+    with pytest.raises(TallyError, match="needs the top 20 logprobs"):
+        workspace.generate()
+    assert len(server.bodies) == 24
 
 
 def test_concurrency_is_bounded(workspace, server):

@@ -48,8 +48,16 @@ def test_locators():
 
 @pytest.mark.parametrize(
     ("reply", "step"),
-    [("Step 2", 1), ("**step #3** is", 2), ("1", 0), ("None", None), ("Step 9", None)]
-    + [("No step is wrong, not even step 2", None), ("It gives 2 apples", None), ("", None)],
+    [
+        ("Step 2", 1),
+        ("**step #3** is", 2),
+        ("1", 0),
+        ("None", None),
+        ("Step 9", None),
+        ("No step is wrong, not even step 2", None),
+        ("It gives 2 apples", None),
+        ("", None),
+    ],
 )
 def test_reading_a_self_check(reply, step):
     assert locators.named_step(reply, 3) == step

@@ -76,7 +76,7 @@ def test_the_server_ends_when_its_parent_is_killed(started, tmp_path):
         "from tallybench.settings import load_settings\n"
         "engine = load_settings().engine\n"
         "arguments = vllm.serve_arguments('model', None, 512, 1, engine)\n"
-        "server = vllm.Process(arguments, engine, pathlib.Path('log'))\n"
+        "server = vllm.launch(arguments, engine, 'key', pathlib.Path('log'))\n"
         "time.sleep(60)\n"
     )
     with subprocess.Popen([sys.executable, "-c", code]) as parent:

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -12,6 +14,7 @@ from typer.testing import CliRunner
 
 from tallybench.cli import app
 from tallybench.engines.factory import EngineFactory
+from tallybench.errors import first_cause
 from tallybench.pipeline import freeze, score
 from tallybench.pipeline.generate import generating
 from tallybench.pipeline.pin import refill_cache, write_pin
@@ -46,9 +49,7 @@ class Workspace:
 
     def freeze(self):
         settings = load_settings()
-        freeze.freeze_slice(settings, Path("data/starter.jsonl"), FROZEN)
-        freeze.freeze_prompts(Path(settings.prompts), FROZEN)
-        freeze.freeze_parser(Path(settings.parser), FROZEN)
+        freeze.freeze_all(settings, Path("data/starter.jsonl"), FROZEN)
         write_pin(settings, FROZEN)
         refill_cache(settings, RESULTS)
         shutil.rmtree(RESULTS.folder, ignore_errors=True)  # as DVC does
@@ -72,10 +73,7 @@ class Workspace:
             try:
                 return asyncio.run(flow())
             except ExceptionGroup as group:
-                error = group
-                while isinstance(error, ExceptionGroup):
-                    error = error.exceptions[0]
-                raise error from None
+                raise first_cause(group) from None
 
     def score(self):
         run = score.collect(load_settings(), FROZEN, RESULTS)
@@ -103,6 +101,19 @@ def tallybench(*arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+
+def environment():
+    """For child processes: `python`, `dvc` and `tallybench` are those of this environment."""
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def command(*arguments, status=0, **options):
+    done = subprocess.run(
+        list(map(str, arguments)), env=environment(), capture_output=True, text=True, **options
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr * bool(status)
 
 
 def row(summary, figure):

@@ -11,3 +11,5 @@ arms:
   sc: {samples: 128}    # enough to cost as much as rStar's 32 rollouts
   stepback: {drafts: 2, suffixes: 12, controls: [random, last, first]}
   rstar: {rollouts: 32}
+  a3: {method: rstar, rollouts: 32, actions: [A3]}
+  a3-a5: {method: rstar, rollouts: 32, actions: [A3, A5]}

@@ -17,6 +17,10 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def first_cause(error: Exception) -> Exception:
+    return first_cause(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+
+
 @contextmanager
 def reported() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
@@ -27,9 +31,6 @@ def reported() -> Iterator[None]:
         print(INTERRUPTED, file=sys.stderr)
         sys.exit(130)
     except (TallyError, OSError, ExceptionGroup) as raised:
-        error: Exception = raised
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        if not isinstance(error, TallyError | OSError):
+        if not isinstance(error := first_cause(raised), TallyError | OSError):
             raise
         sys.exit(f"error: {printable(str(error))}")

@@ -1,5 +1,6 @@
 """Reading, hashing and writing files."""
 
+import glob
 import gzip
 import hashlib
 import json
@@ -12,7 +13,7 @@ from typing import Any
 
 from tallybench.types import TallyError
 
-LARGEST_INPUT = 500_000_000
+LARGEST_INPUT, _LARGEST_YAML = 500_000_000, 1_000_000
 
 
 def sha256(data: bytes) -> str:
@@ -28,22 +29,24 @@ def hash_value(value: object) -> str:
     return sha256(json.dumps(value, sort_keys=True).encode())
 
 
-def read_text(path: Path) -> str:
+def check_size(path: Path, size: int, limit: int = LARGEST_INPUT) -> None:
+    if size > limit:
+        raise TallyError(f"{path} is over the limit of {limit / 1e6:,.0f} MB.")
+
+
+def read_text(path: Path, limit: int = LARGEST_INPUT) -> str:
     """UTF-8, gzipped if the name says so."""
-    too_large = TallyError(f"{path} is over the limit of {LARGEST_INPUT / 1e6:,.0f} MB: split it.")
-    if path.stat().st_size > LARGEST_INPUT:
-        raise too_large
+    check_size(path, path.stat().st_size, limit)
     try:
         with (gzip.open if path.suffix == ".gz" else open)(
             path, "rt", encoding="utf-8-sig"
         ) as file:
-            text = str(file.read(LARGEST_INPUT + 1))
+            text = str(file.read(limit + 1))
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise TallyError(f"{path} is not a whole gzip file: {error}") from error
     except UnicodeDecodeError as error:
         raise TallyError(f"{path} is not UTF-8 text: save it with that encoding.") from error
-    if len(text) > LARGEST_INPUT:
-        raise too_large
+    check_size(path, len(text), limit)
     return text
 
 
@@ -53,7 +56,7 @@ def read_yaml(path: Path) -> Any:
     from ruamel.yaml.error import YAMLError
 
     try:
-        return YAML(typ="safe", pure=True).load(read_text(path))
+        return YAML(typ="safe", pure=True).load(read_text(path, _LARGEST_YAML))
     except YAMLError as error:
         raise TallyError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
 
@@ -76,7 +79,13 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that becomes `path` on success, so that no reader sees half a file."""
+    import psutil
+
     path.parent.mkdir(parents=True, exist_ok=True)
+    for left in path.parent.glob(f".{glob.escape(path.name)}.*.part"):  # by a killed writer
+        writer = left.suffixes[-2][1:]
+        if writer.isdigit() and not psutil.pid_exists(int(writer)):
+            left.unlink(missing_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         yield scratch

@@ -1,10 +1,12 @@
 """Load a parser file and hold it to its contract."""
 
+import math
 import signal
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -25,13 +27,10 @@ class _Hung(BaseException):
     """Not an Exception, so that a parser's own `except Exception` cannot swallow it."""
 
 
-def _give_up(*_: object) -> None:
-    raise _Hung
-
-
 def execute(source: bytes, path: str) -> ModuleType:
     """Run exactly these bytes as a module: no bytecode cache can stand in for them."""
     module = ModuleType(f"tallybench_user_{sha256(source)}")
+    module.__file__ = path
     sys.modules[module.__name__] = module  # dataclasses and Pydantic look their module up
     exec(compile(source, path, "exec"), module.__dict__)
     return module
@@ -50,8 +49,9 @@ class Parser:
         self.source = source
         self.path = path
         self.hash = sha256(source)
-        with self._blamed("while loading"):
-            module = execute(source, path)
+        self._busy_since = math.inf
+        with self.watched():
+            module = self._blamed("while loading", execute, source, path)
         if not callable(getattr(module, "parse", None)):
             raise TallyError(f"The parser {path} defines no function parse(text, finish).")
         self._parse = module.parse
@@ -64,10 +64,23 @@ class Parser:
     def load(cls, path: Path, shown_as: str | None = None) -> "Parser":
         return cls(path.read_bytes(), shown_as or str(path))
 
+    def __reduce__(self) -> tuple[type["Parser"], tuple[bytes, str]]:
+        return Parser, (self.source, self.path)
+
     def parse(self, text: str, finish: str, sample: str) -> Parsed:
         """`sample` names the text in an error."""
-        with self._blamed(f"on {sample}"):
-            result = self._parse(text, finish)
+        with self.watched():
+            return self._checked(text, finish, sample)
+
+    def read(self, call: Call, where: str) -> Parsed:
+        """To be called while `watched`."""
+        text = call.text
+        if "<think>" in text and text.lstrip().startswith("<think>") and "</think>" not in text:
+            return Parsed(None, "unclosed-thinking", None)  # no answer, whatever the parser
+        return self._checked(text, call.completion.finish, f"{call.name} of {where}")
+
+    def _checked(self, text: str, finish: str, sample: str) -> Parsed:
+        result = self._blamed(f"on {sample}", self._parse, text, finish)
         if fault := _fault(result, len(text)):
             raise TallyError(
                 f"The parser {self.path} returned {result!r:.100} on {sample}: {fault}"
@@ -75,17 +88,13 @@ class Parser:
         value, rule, span = result
         return Parsed(value, rule, None if span is None else (span[0], span[1]))
 
-    def read(self, call: Call, where: str) -> Parsed:
-        text = call.text
-        if text.lstrip().startswith("<think>") and "</think>" not in text:
-            return Parsed(None, "unclosed-thinking", None)  # no answer, whatever the parser
-        return self.parse(text, call.completion.finish, f"{call.name} of {where}")
-
-    @contextmanager
-    def _blamed(self, when: str) -> Iterator[None]:
+    def _blamed(self, when: str, work: Callable[..., Any], *arguments: object) -> Any:
         try:
-            with _deadline(PATIENCE_SECONDS):
-                yield
+            try:
+                self._busy_since = time.monotonic()
+                return work(*arguments)
+            finally:
+                self._busy_since = math.inf
         except _Hung:
             message = (
                 f"The parser {self.path} was still running after {PATIENCE_SECONDS:g} s {when}."
@@ -100,20 +109,24 @@ class Parser:
                 f"The parser {self.path}{line} raised {type(error).__name__} {when}: {error}"
             ) from error
 
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Gives up on a text that hangs. Only a signal interrupts a runaway regular expression."""
 
-@contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
-    """A signal, because only that interrupts a runaway regular expression."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGALRM, _give_up)
-    signal.setitimer(signal.ITIMER_REAL, seconds, 0.1)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+        def check(*_: object) -> None:
+            if time.monotonic() - self._busy_since > PATIENCE_SECONDS:
+                raise _Hung
+
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = signal.signal(signal.SIGALRM, check)
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, previous)
 
 
 def _fault(result: Any, length: int) -> str | None:

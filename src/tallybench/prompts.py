@@ -19,6 +19,10 @@ def _fill(template: str, fields: dict[str, str]) -> str:
     return _FIELD.sub(lambda match: fields.get(match[1], match[0]), template)
 
 
+def _words(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
 class Task(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -54,9 +58,12 @@ class PromptPack(Section):
             for name, task in self.tasks.items()
         }
 
-    @property
+    @cached_property
     def exemplar_questions(self) -> set[str]:
-        return {example["question"] for task in self.tasks.values() for example in task.examples}
+        return {_words(e["question"]) for task in self.tasks.values() for e in task.examples}
+
+    def shows(self, question: str) -> bool:
+        return _words(question) in self.exemplar_questions
 
     def prompt(self, task: str, **fields: str) -> Prompt:
         if task not in self.tasks:

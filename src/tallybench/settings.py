@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -75,12 +76,19 @@ def _check_url(url: str) -> str:
 Url = Annotated[str, AfterValidator(_check_url)]
 
 
+class Columns(Section):
+    question: str | None = None
+    answer: str | None = None
+    id: str | None = None
+
+
 class Data(Section):
     name: Literal["starter", "gsm8k", "file"] = "starter"
     path: str | None = None
     split: Literal["test", "train"] = "test"
     size: PositiveInt | None = 16
     seed: int = 0
+    columns: Columns | None = None
 
 
 class ModelSettings(Section):
@@ -151,6 +159,21 @@ class Prices(Section):
         return self
 
 
+def _check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"'{name}' is no time zone, such as UTC or Europe/Paris") from None
+    return name
+
+
+class Nightly(Section):
+    cron: str = "0 2 * * *"
+    timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
+    max_token_change: PositiveFloat = 0.25
+    max_parse_failure_rise: Rate = 0.05
+
+
 class Settings(Section):
     seed: int = 0
     repeats: PositiveInt = 1
@@ -164,6 +187,7 @@ class Settings(Section):
     arms: dict[ArmName, dict[str, Any] | None] = Field(min_length=1)
     guards: Guards = Field(default_factory=Guards)
     prices: Prices | None = None
+    nightly: Nightly = Field(default_factory=Nightly)
     state: str = ".tallybench"
 
     @property
@@ -175,6 +199,10 @@ class Settings(Section):
     @property
     def state_folder(self) -> Path:
         return in_workspace(self.state)
+
+    @property
+    def cache_path(self) -> Path:
+        return self.state_folder / "calls.sqlite"
 
 
 def in_workspace(name: str) -> Path:

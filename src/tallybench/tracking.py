@@ -2,14 +2,16 @@
 
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from tallybench.files import replacing
 from tallybench.store.formats import read_record, write_record
 from tallybench.store.run import RunFolder
 from tallybench.types import TallyError
@@ -31,15 +33,30 @@ def open_store(state: Path) -> Iterator[Any]:
     # Processes that create the database at once leave it unusable.
     with FileLock(state / "mlflow.lock"):
         try:
-            yield MlflowClient(
-                os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{state}/mlflow.db"
-            )
-        except MlflowException as error:
-            raise TallyError(f"MLflow: {error.message}") from error
+            yield MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or _own_store(state))
+        except (MlflowException, sqlite3.Error) as error:
+            raise TallyError(f"MLflow: {error}") from error
 
 
-def _experiment(client: Any, state: Path) -> str:
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT)
+def _own_store(state: Path) -> str:
+    from mlflow import MlflowClient
+
+    database, here = state / "mlflow.db", (state / "artifacts").as_uri()
+    if not database.exists():
+        with replacing(database) as scratch:  # one that is killed half made cannot be opened
+            MlflowClient(f"sqlite:///{scratch}")
+    # MLflow stores absolute paths, which are wrong once a workspace has moved.
+    with closing(sqlite3.connect(database, timeout=120)) as db, db:
+        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
+        for (there,) in db.execute(query, ("file://%/artifacts",)).fetchall():
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                change = f"UPDATE {table} SET {column} = replace({column}, ?, ?) WHERE ? != ?"
+                db.execute(change, (there, here, there, here))
+    return f"sqlite:///{database}"
+
+
+def experiment_of(client: Any, state: Path, suffix: str = "") -> str:
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT) + suffix
     found = client.get_experiment_by_name(name)
     if found is None:
         own = not os.environ.get("MLFLOW_TRACKING_URI")
@@ -61,42 +78,39 @@ def track(results: RunFolder, state: Path) -> str:
 
     if own and receipt.exists() and (last := read_record(receipt))["situation"] == situation():
         return str(last["parent"])
-    parent = _log_run(results, state)
+    with open_store(state) as client:
+        parent = log_run(client, experiment_of(client, state), results)
     if own:
         write_record(receipt, {"situation": situation(), "parent": parent})
     return parent
 
 
-def _log_run(results: RunFolder, state: Path) -> str:
+def log_run(client: Any, experiment: str, results: RunFolder) -> str:
     manifest, summary = results.read_manifest(), results.read_summary()
-    with open_store(state) as client:
-        experiment = _experiment(client, state)
-        earlier = client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{manifest['id']}'")
-        for run in earlier:
-            if "mlflow.parentRunId" not in run.data.tags and run.info.status == "FINISHED":
-                return str(run.info.run_id)
-        for run in earlier:  # left by an attempt that was interrupted
-            client.delete_run(run.info.run_id)
+    earlier = client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{manifest['id']}'")
+    for run in earlier:
+        if "mlflow.parentRunId" not in run.data.tags and run.info.status == "FINISHED":
+            return str(run.info.run_id)
+    for run in earlier:  # left by an attempt that was interrupted
+        client.delete_run(run.info.run_id)
 
-        tags, settings = _tags(manifest, summary), manifest["settings"]
-        name = f"{Path(settings['model']['name']).name} on {settings['data']['name']}"
-        parent = client.create_run(experiment, tags=tags, run_name=name).info.run_id
-        full_budgets = {row["arm"]: row for row in summary["rows"]}.values()
-        headline = [
-            (f"{row['arm']}/accuracy", row["accuracy"], row["budget"]) for row in full_budgets
-        ]
-        _log(client, parent, settings, headline)
-        for file in results.sealed_files():
-            client.log_artifact(
-                parent, str(results.folder / file), (_ARTIFACTS / Path(file)).parent.as_posix()
-            )
-        for arm, options in settings["arms"].items():
-            of_child = tags | {"mlflow.parentRunId": parent, "arm": arm}
-            child = client.create_run(experiment, tags=of_child, run_name=arm).info.run_id
-            _log(client, child, options or {}, list(_series(summary["rows"], arm)))
-            client.set_terminated(child)
-        client.set_terminated(parent)
-        return str(parent)
+    tags, settings = _tags(manifest, summary), manifest["settings"]
+    name = f"{Path(settings['model']['name']).name} on {settings['data']['name']}"
+    parent = client.create_run(experiment, tags=tags, run_name=name).info.run_id
+    full_budgets = {row["arm"]: row for row in summary["rows"]}.values()
+    headline = [(f"{row['arm']}/accuracy", row["accuracy"], row["budget"]) for row in full_budgets]
+    log_values(client, parent, settings, headline)
+    for file in results.sealed_files():
+        client.log_artifact(
+            parent, str(results.folder / file), (_ARTIFACTS / Path(file)).parent.as_posix()
+        )
+    for arm, options in settings["arms"].items():
+        of_child = tags | {"mlflow.parentRunId": parent, "arm": arm}
+        child = client.create_run(experiment, tags=of_child, run_name=arm).info.run_id
+        log_values(client, child, options or {}, list(_series(summary["rows"], arm)))
+        client.set_terminated(child)
+    client.set_terminated(parent)
+    return str(parent)
 
 
 def _tags(manifest: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, str]:
@@ -121,26 +135,26 @@ def _series(rows: list[dict[str, Any]], arm: str) -> Iterator[tuple[str, float, 
     for row in rows:
         owner, _, variant = row["arm"].partition("/")
         for key, value in row.items():
-            if owner == arm and key != "budget" and isinstance(value, int | float):
+            if owner == arm and key != "budget" and type(value) in (int, float):
                 yield f"{variant}/{key}".removeprefix("/"), value, row["budget"]
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in values.items():
         if isinstance(value, dict) and value:
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, str(value)
 
 
-def _log(
+def log_values(
     client: Any, run: str, params: Mapping[str, Any], points: list[tuple[str, float, int]]
 ) -> None:
     from mlflow.entities import Metric, Param
 
     now = int(time.time() * 1000)
     metrics = [Metric(key, value, now, step) for key, value, step in points]
-    client.log_batch(run, metrics, [Param(*pair) for pair in _flat(params)])
+    client.log_batch(run, metrics, [Param(*pair) for pair in flatten(params)])
 
 
 def _finished(client: Any) -> list[Any]:
@@ -168,11 +182,9 @@ def download_run(reference: str, state: Path, into: Path) -> RunFolder | None:
         if not found:
             return None
         parent = next(run for run in runs if run.info.run_id in found)
-        # MLflow stores absolute paths, which are wrong once a workspace has moved.
-        beside = state / "artifacts" / parent.info.run_id / "artifacts" / _ARTIFACTS
-        if not beside.is_dir():
-            beside = Path(client.download_artifacts(parent.info.run_id, _ARTIFACTS, str(into)))
-        folder = RunFolder(beside)
+        folder = RunFolder(
+            Path(client.download_artifacts(parent.info.run_id, _ARTIFACTS, str(into)))
+        )
         if folder.read_manifest()["id"] != parent.data.tags[RUN_TAG]:
             raise TallyError(f"The artifacts of MLflow run {parent.info.run_id} were replaced.")
         return folder

@@ -2,19 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tallybench.evaluation.cost import charged
-from tallybench.evaluation.outcomes import decide_all, parse_all, search_id
-from tallybench.evaluation.reading import StoredRun
-from tallybench.evaluation.rows import gather_points, row_of
+from tallybench.audit.explain import explain
+from tallybench.evaluation.outcomes import parse_all, search_id
+from tallybench.evaluation.points import points_of
+from tallybench.evaluation.stored import Part, StoredRun
 from tallybench.files import hash_file
 from tallybench.git import introducing_commit
 from tallybench.parsers import Parser
 from tallybench.settings import suggest
-from tallybench.store.scores import Outcome, ParsedRun, read_answers, read_outcomes
-from tallybench.types import Call, Note, Search, TallyError
+from tallybench.store.scores import Outcome, ParsedRun, SearchId
+from tallybench.types import Parsed, TallyError
 
 _MOST_FAILURES = 1000  # listed; all are counted
 
@@ -23,49 +23,30 @@ class Audit:
     def __init__(self, run: StoredRun, figure: str, reparse: bool):
         self._run = run
         self._summary = run.folder.read_summary()
-        self._row = _find_row(self._summary["rows"], figure)
+        self._row = find_row(self._summary["rows"], figure)
         self._arm = self._row["arm"].partition("/")[0]
         self._gold = run.folder.inputs.read_gold()
-        self._answers = read_answers(run.folder.answers)
-        self._outcomes = self._of_figure(read_outcomes(run.folder.decisions))
+        self._answers: dict[SearchId, Mapping[str, Parsed]] = {}
+        self._outcomes: list[Outcome] = []
         self._recomputed_from = self._recompute(reparse)
 
-    def _of_figure(self, outcomes: Any) -> list[Outcome]:
-        wanted = (self._row["arm"], self._row["budget"])
-        return [
-            outcome for outcome in outcomes if (outcome.label, outcome.decision.budget) == wanted
-        ]
-
     def _recompute(self, reparse: bool) -> str:
-        run, source = self._run, "stored decisions"
-        if hash_file(run.folder.inputs.parser) != self._row["parser"]:
+        run, row = self._run, self._row
+        if hash_file(run.folder.inputs.parser) != row["parser"]:
             raise TallyError("The stored parser is not the one that this figure names.")
-        if reparse:
-            parser = Parser.load(run.folder.inputs.parser, run.settings.parser)
-            _compare_answers(self._answers, parse_all(run.searches(), parser))
-        if arms := [arm for arm in run.arms if arm.name == self._arm]:
-            source = "raw text" if reparse else "stored answers"
-            again = self._of_figure(
-                decide_all(run.searches(), self._answers, arms, run.settings.prices)
-            )
-            for stored, found in zip(self._outcomes, again, strict=False):
-                if stored.decision.answer != found.decision.answer:
-                    raise TallyError(
-                        f"On question {stored.question} the stored decision is "
-                        f"{stored.decision.answer}, but the answers give {found.decision.answer}."
-                    )
-            self._outcomes = again
-        points = gather_points(self._outcomes, self._gold, run.settings.repeats)
+        parser = Parser.load(run.folder.inputs.parser, run.settings.parser) if reparse else None
+        for answers, outcomes in run.each_part(_check_part, row["arm"], row["budget"], parser):
+            self._answers |= answers
+            self._outcomes += outcomes
+        source = "raw text" if reparse else "stored answers"
+        source = source if any(arm.name == self._arm for arm in run.arms) else "stored decisions"
+        points = points_of(self._outcomes, self._gold, run.settings.repeats)
         if not points:
             raise TallyError("No stored decision supports this figure.")
-        row = row_of(points[0])
-        for key in ("questions", "accuracy", "output_tokens", "total_tokens"):
-            reported, found = self._row[key], row[key]
-            if reported != found and (
-                None in (reported, found) or not math.isclose(reported, found)
-            ):
+        for key, found in points[0].headline().items():
+            if row[key] != found and not (row[key] and found and math.isclose(row[key], found)):
                 raise TallyError(
-                    f"The run reports {key} {reported}, but its {source} give {found}."
+                    f"The run reports {key} {row[key]}, but its {source} give {found}."
                 )
         return source
 
@@ -105,12 +86,13 @@ class Audit:
             raise TallyError(
                 f"The run has no question '{question}'; it has {', '.join(list(texts)[:5])}…"
             )
-        searches = next(found for found in self._run.searches() if found[0].question == question)
-        by_id = {search_id(search): search for search in searches}
         repeats = [
-            self._repeat(by_id[question, outcome.arm, outcome.repeat], outcome)
+            explain(search, outcome, self._answers.get(search_id(search), {}), self._run)
+            for part in self._run.parts({question})
+            for searches in part.searches(arrays=())
+            for search in searches
             for outcome in self._outcomes
-            if outcome.question == question
+            if search_id(search) == (outcome.question, outcome.arm, outcome.repeat)
         ]
         return {
             "id": question,
@@ -119,32 +101,34 @@ class Audit:
             "repeats": repeats,
         }
 
-    def _repeat(self, search: Search, outcome: Outcome) -> dict[str, Any]:
-        decision, parsed = outcome.decision, self._answers.get(search_id(search), {})
-        steps = {event.name: event for event in search.trace if not isinstance(event, Note)}
-        calls = []
-        for call in charged(steps, (*decision.used, *decision.voters)):
-            if isinstance(call, Call):
-                read = parsed.get(call.name)
-                calls.append(
-                    {"call": call.name, "key": call.key, "text": call.text}
-                    | {"prefill_length": len(call.request.prompt.prefill)}
-                    | {"finish": call.completion.finish, "votes": call.name in decision.voters}
-                    | {"output_tokens": call.completion.output_tokens}
-                    | {"parsed": read and read.value, "rule": read and read.rule}
-                    | {"span": read and read.span}
-                )
-        votes = Counter(call["parsed"] for call in calls if call["votes"] and call["parsed"])
-        return {
-            "repeat": search.repeat,
-            "answer": decision.answer,
-            "votes": dict(votes.most_common()),
-            "details": decision.details,
-            "calls": calls,
-        }
+
+def _check_part(
+    part: Part, label: str, budget: int, parser: Parser | None
+) -> tuple[ParsedRun, list[Outcome]]:
+    """The figure's answers and decisions, made again where that runs no code unasked."""
+
+    def of_figure(outcomes: Iterable[Outcome]) -> list[Outcome]:
+        return [o for o in outcomes if (o.label, o.decision.budget) == (label, budget)]
+
+    arm, searches, answers = label.partition("/")[0], part.searches(), part.answers()
+    if parser:
+        _compare_answers(answers, parse_all(searches, parser))
+    stored = of_figure(part.outcomes())
+    again = of_figure(
+        part.decide([[s for s in some if s.arm == arm] for some in searches], answers)
+    )
+    for was, found in zip(stored, again, strict=False):
+        if was.decision.answer != found.decision.answer:
+            raise TallyError(
+                f"On question {was.question} the stored decision is "
+                f"{was.decision.answer}, but the answers give {found.decision.answer}."
+            )
+    runnable = any(loaded.name == arm for loaded in part.run.arms)
+    own = {search: by_name for search, by_name in answers.items() if search[1] == arm}
+    return own, again if runnable else stored
 
 
-def _find_row(rows: Sequence[dict[str, Any]], figure: str) -> dict[str, Any]:
+def find_row(rows: Sequence[dict[str, Any]], figure: str) -> dict[str, Any]:
     """An arm alone means its largest budget."""
     by_name = {f"{row['arm']}@{row['budget']}": row for row in rows}
     row = by_name.get(figure) or {row["arm"]: row for row in rows}.get(figure)

@@ -1,28 +1,40 @@
 """Completions by content address, in SQLite."""
 
 import asyncio
+import math
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from msgspec import msgpack
 
 from tallybench.store import completions
 from tallybench.store.formats import FORMAT, check_format
 from tallybench.types import Completion, TallyError
 
-_COLUMNS = ", ".join(completions.COLUMNS)
+_COLUMNS = (*completions.COLUMNS, "checksum", "model", "stored_at")
 _INSERT = (
-    f"INSERT OR IGNORE INTO calls (key, {_COLUMNS}) VALUES (?{', ?' * len(completions.COLUMNS)})"
+    f"INSERT OR IGNORE INTO calls (key, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
 )
+_CHOSEN = "coalesce(stored_at, 0) < :before AND (:model IS NULL OR model = :model)"
 # Calls that return close together share a commit, so that waiting for the disk stays a small share.
 _GATHER_COMMITS, _LONGEST_GATHER = 10, 0.25
+
+
+def _checksum(key: str, row: Mapping[str, Any]) -> int:
+    """SQLite notices a damaged structure, but not a changed digit in an answer."""
+    return zlib.crc32(msgpack.encode([key, [(k, v) for k, v in row.items() if v is not None]]))
 
 
 class CallCache:
     def __init__(self, path: Path):
         self._path = path
         self._unsaved: dict[str, Completion] = {}
+        self._models: dict[str, str] = {}  # of the unsaved
         self._commit: asyncio.Task[dict[str, Completion]] | None = None
         self._commit_seconds = 0.0
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,18 +55,23 @@ class CallCache:
             self._db.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY)")
             self._db.execute("CREATE TABLE IF NOT EXISTS refills (file TEXT PRIMARY KEY)")
             present = {row["name"] for row in self._db.execute("PRAGMA table_info(calls)")}
-            for column in (name for name in completions.COLUMNS if name not in present):
+            for column in (name for name in _COLUMNS if name not in present):
                 self._db.execute(f"ALTER TABLE calls ADD COLUMN {column}")
             self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def get(self, key: str) -> Completion | None:
         with self._explained():
-            row = self._db.execute("SELECT * FROM calls WHERE key = ?", (key,)).fetchone()
-        return completions.from_row(dict(row)) if row else None
+            found = self._db.execute("SELECT * FROM calls WHERE key = ?", (key,)).fetchone()
+            if found is None:
+                return None
+            row = {name: found[name] for name in completions.COLUMNS}
+            if found["checksum"] not in (None, _checksum(key, row)):  # format 1 had none
+                raise sqlite3.DatabaseError("a stored call does not match its checksum")
+        return next(completions.from_columns({name: [value] for name, value in row.items()}))
 
-    async def put(self, key: str, completion: Completion) -> Completion:
+    async def put(self, key: str, completion: Completion, model: str = "") -> Completion:
         """Store a completion and return the one that stands: another run may have been first."""
-        self._unsaved[key] = completion
+        self._unsaved[key], self._models[key] = completion, model
         if self._commit is None:
             self._commit = asyncio.create_task(self._commit_soon())
         return (await asyncio.shield(self._commit))[key]
@@ -68,7 +85,8 @@ class CallCache:
         standing = dict(batch)
         with self._explained(), self._db:
             for key, completion in batch.items():
-                values = (key, *completions.to_row(completion).values())
+                row, model = completions.to_row(completion), self._models.pop(key, None)
+                values = (key, *row.values(), _checksum(key, row), model, time.time())
                 if not self._db.execute(_INSERT, values).rowcount:
                     standing[key] = self.get(key) or completion
             started = time.perf_counter()
@@ -85,6 +103,26 @@ class CallCache:
             with self._db:
                 self._db.execute("INSERT OR IGNORE INTO refills VALUES (?)", (file_hash,))
 
+    def describe(self, before: float = math.inf, model: str | None = None) -> list[dict[str, Any]]:
+        """For each model, the calls stored before a time. Refilled ones have no model."""
+        with self._explained():
+            rows = self._db.execute(
+                "SELECT model, count(*) AS calls, total(output_tokens) AS output_tokens, "
+                f"min(stored_at) AS oldest, max(stored_at) AS newest FROM calls WHERE {_CHOSEN} "
+                "GROUP BY model",
+                {"before": before, "model": model},
+            )
+            return list(map(dict, rows))
+
+    def prune(self, before: float, model: str | None) -> None:
+        with self._explained():
+            with self._db:
+                self._db.execute(
+                    f"DELETE FROM calls WHERE {_CHOSEN}", {"before": before, "model": model}
+                )
+                self._db.execute("DELETE FROM refills")  # so that results/ can give its calls back
+            self._db.execute("VACUUM")
+
     def close(self) -> None:
         if self._commit:
             self._commit.cancel()
@@ -98,7 +136,14 @@ class CallCache:
         try:
             yield
         except sqlite3.Error as error:
+            cause = getattr(error, "sqlite_errorname", "")
+            advice = "It is damaged: move it aside, and it refills from results/."
+            if cause.startswith(
+                ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+            ):
+                advice = "Check that its disk has room and is writable. Stored calls are kept."
+            elif cause.startswith("SQLITE_BUSY"):
+                advice = "Another process has held it for two minutes."
             raise TallyError(
-                f"The call cache {self._path} cannot be used: {error}. If it is damaged, move it "
-                "aside; it refills from results/."
+                f"The call cache {self._path} cannot be used: {error}. {advice}"
             ) from error

@@ -15,6 +15,7 @@ from tallybench.types import Completion, Engine, ModelRole, Preamble, Priority, 
 class Backend:
     identity: str  # a hash of all that decides an output, the request aside
     start: Callable[[], Awaitable[Engine]]
+    model: str = ""  # its name, for people who look into the cache
 
 
 @cache
@@ -67,7 +68,7 @@ class Dispatcher:
             completion = await engine.generate(request, priority)
             self.new_calls += 1
             self.new_tokens += completion.output_tokens or 0
-            return await self._cache.put(key, completion)
+            return await self._cache.put(key, completion, self.backends[request.model].model)
         finally:
             del self._in_flight[key]
 

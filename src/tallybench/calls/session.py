@@ -107,7 +107,8 @@ class Session:
 
     def answer(self, call: Call) -> str | None:
         self.consulted_parser = True
-        return self.parser.read(call, f"question {self.question.id}").value
+        with self.parser.watched():
+            return self.parser.read(call, f"question {self.question.id}").value
 
     def random(self, role: str, index: int = 0) -> Random:
         return Random(self._seed(role, index))

@@ -2,7 +2,7 @@
 
 import typer
 
-from tallybench.cli import methods, results, samples, workspace
+from tallybench.cli import cache, methods, nightly, results, samples, workspace
 from tallybench.errors import reported
 
 app = typer.Typer(
@@ -15,6 +15,8 @@ app = typer.Typer(
 )
 for commands in (workspace.app, results.app, samples.app, methods.app):
     app.add_typer(commands)
+app.add_typer(nightly.app, name="nightly")
+app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:

@@ -1,8 +1,10 @@
 """Commands that read a run."""
 
 import sys
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,13 +15,50 @@ app = typer.Typer()
 
 
 @app.command()
-def show(run: Run = None, as_json: Json = False) -> None:
-    """Print the results table and the verdicts."""
+def show(
+    run: Run = None,
+    every_budget: Annotated[bool, typer.Option("--all", help="List every budget.")] = False,
+    budget: Annotated[
+        float | None, typer.Option(min=0, help="Name the best method within so many tokens.")
+    ] = None,
+    accuracy: Annotated[
+        float | None, typer.Option(min=0, max=100, help="Name the cheapest to reach this percent.")
+    ] = None,
+    axis: Annotated[Literal["output", "total"], typer.Option(help="Which tokens.")] = "output",
+    as_json: Json = False,
+) -> None:
+    """Print the results table and the verdicts, or the method to use."""
     from tallybench.audit.locate import open_run
-    from tallybench.report.terminal import print_summary
+    from tallybench.report.terminal import print_summary, say
+    from tallybench.report.wording import pick_sentence
 
     with open_run(run) as folder:
-        emit(folder.read_summary(), as_json, print_summary)
+        summary = folder.read_summary()
+        if budget is None and accuracy is None:
+            return emit(summary, as_json, partial(print_summary, every_budget=every_budget))
+        from tallybench.evaluation.picks import recommend
+        from tallybench.evaluation.stored import StoredRun
+
+        picked = recommend(StoredRun.open(folder).candidates(), f"{axis}_tokens", budget, accuracy)
+    picked |= {"run": summary["run"], "parser": summary["parser"]["hash"]}
+    return emit(picked, as_json, lambda found: say(pick_sentence(found)))
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[str], typer.Argument(help="As for --run. The first is the reference.")],
+    figure: Annotated[list[str] | None, typer.Option(help="Such as sc@5. Repeatable.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Put runs on the same questions side by side, with paired intervals."""
+    from tallybench.audit.locate import open_run
+    from tallybench.evaluation.comparison import compare_runs
+    from tallybench.evaluation.stored import StoredRun
+    from tallybench.report.comparison import print_comparison
+
+    with ExitStack() as stack:
+        opened = [(name, StoredRun.open(stack.enter_context(open_run(name)))) for name in runs]
+        emit(compare_runs(opened, figure or ()), as_json, print_comparison)
 
 
 @app.command()
@@ -49,7 +88,7 @@ def audit(
         raise TallyError("Name a figure, such as sc@16, or search with --find 81.3.")
 
     from tallybench.audit.figure import Audit
-    from tallybench.evaluation.reading import StoredRun
+    from tallybench.evaluation.stored import StoredRun
 
     with open_run(run) as folder:
         checked = Audit(StoredRun.open(folder, run_arms), figure, reparse)
@@ -76,7 +115,7 @@ def rescore(
     from tallybench import shipped
     from tallybench.audit import rescore as rescoring
     from tallybench.audit.locate import open_run
-    from tallybench.evaluation.reading import StoredRun
+    from tallybench.evaluation.stored import StoredRun
     from tallybench.parsers import Parser
     from tallybench.report.explanations import print_rescore
 
@@ -88,21 +127,29 @@ def rescore(
 
 @app.command()
 def export(
-    bundle: Annotated[Path | None, typer.Argument(help="[default: tallybench-RUN.zip]")] = None,
+    path: Annotated[
+        Path | None, typer.Argument(help="A zip file, or with --format a folder. [default: by run]")
+    ] = None,
+    formats: Annotated[
+        list[str] | None, typer.Option("--format", help="csv, markdown, latex, svg or all.")
+    ] = None,
     run: Run = None,
     as_json: Json = False,
 ) -> None:
-    """Write a run as one zip file that can be audited anywhere."""
+    """Write tables and plots, or by default one zip file that can be audited anywhere."""
     from tallybench.audit.bundle import write_bundle
     from tallybench.audit.locate import open_run
+    from tallybench.report.terminal import say
 
     with open_run(run) as folder:
         summary = folder.read_summary()
-        bundle = bundle or Path(f"tallybench-{summary['run']}.zip")
-        write_bundle(folder, bundle)
-    written = {"bundle": str(bundle), "run": summary["run"], "parser": summary["parser"]["hash"]}
-    emit(
-        written,
-        as_json,
-        lambda _: print("Wrote {bundle}: run {run}, parser {parser}.".format(**written)),
-    )
+        path = path or Path(f"tallybench-{summary['run']}{'' if formats else '.zip'}")
+        written = {"run": summary["run"], "parser": summary["parser"]["hash"]}
+        if formats:
+            from tallybench.report.exports import write_exports
+
+            written["files"] = write_exports(summary, formats, path)
+        else:
+            write_bundle(folder, path)
+            written["bundle"] = str(path)
+    emit(written, as_json, lambda w: say(f"Wrote {path}: run {w['run']}, parser {w['parser']}."))

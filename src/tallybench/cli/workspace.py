@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from tallybench.cli.options import Json, emit
+
 app = typer.Typer()
 
 
@@ -36,3 +38,20 @@ def fetch() -> None:
 
     for item in workspace.fetch(load_settings(), Path("data/starter.jsonl")):
         print(f"Ready: {item}")
+
+
+@app.command()
+def plan(
+    prompts: Annotated[
+        bool, typer.Option("--prompts", help="Print each prompt as the model will see it.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Before spending: calls, tokens, money, what is cached, and what the slice can resolve."""
+    from tallybench.pipeline.plan import make_plan
+    from tallybench.report.plans import print_plan
+    from tallybench.settings import load_settings
+    from tallybench.store.run import RunFolder
+
+    planned = make_plan(load_settings(), Path("data/starter.jsonl"), RunFolder(Path("results")))
+    emit(planned | ({} if prompts else {"prompts": {}}), as_json, print_plan)

@@ -18,7 +18,7 @@ def load_slice(data: Data, starter: Path) -> list[Problem]:
     elif data.name == "starter":
         problems = read_problems(starter, "starter")
     elif data.path:
-        problems = read_problems(user_path(data.path), "row")
+        problems = read_problems(user_path(data.path), "row", data.columns)
     else:
         raise TallyError("data.name is 'file', so data.path must name the file.")
     if data.size and data.size > len(problems):

@@ -39,7 +39,7 @@ def _solution(row: Row, identifier: str) -> LabelledSolution:
     ):
         raise TallyError(f"{row.place}: 'steps' must be a JSON list of texts, none of them empty.")
     label = canonical(str(row.get("label")))
-    if label not in map(str, range(-1, len(steps))):
+    if label is None or label not in map(str, range(-1, len(steps))):
         raise TallyError(
             f"{row.place}: 'label' must be the first wrong step, from 0 to {len(steps) - 1}, "
             "or -1 if none is wrong."
@@ -47,7 +47,7 @@ def _solution(row: Row, identifier: str) -> LabelledSolution:
     *earlier, last = (step.strip() for step in steps)
     gap = "\n\n" if any("\n" in step for step in (*earlier, last)) else "\n"
     pieces = [*(step + gap for step in earlier), last]
-    error = int(str(label))
+    error = int(label)
     return LabelledSolution(
         Question(identifier, problem.strip()), pieces, None if error < 0 else error
     )

@@ -10,12 +10,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tallybench.files import read_json_lines, read_text
+from tallybench.files import check_size, read_json_lines, read_text
 from tallybench.numbers import canonical
 from tallybench.types import TallyError
 
 _HEADER_WITHIN = 20  # rows; above it may stand a title
 _READS_BOTH_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class NoHeader(TallyError):
+    """No row names a column that was looked for."""
 
 
 def column_name(written: object) -> str:
@@ -45,11 +49,14 @@ class Row:
         return gold
 
 
-def read_rows(path: Path, key_columns: Collection[str]) -> list[Row]:
-    """`key_columns`: names of which the header has at least one."""
+def read_rows(path: Path, key_columns: Collection[str], bare_pairs: bool = False) -> list[Row]:
+    """`key_columns`: names of which the header has at least one.
+
+    With `bare_pairs`, lines of a question and a number need no header.
+    """
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in (".csv", ".tsv"):
-        rows = list(_delimited(path, key_columns))
+        rows = list(_delimited(path, key_columns, bare_pairs))
     elif kind in (".json", ".parquet"):
         records = _json_array(path) if kind == ".json" else _parquet(path)
         rows = [_row(f"{path}, row {n}", record.items()) for n, record in enumerate(records, 1)]
@@ -82,29 +89,37 @@ def _parquet(path: Path) -> list[dict[str, Any]]:
     import pyarrow.parquet as pq
 
     try:
-        return list(pq.ParquetFile(path).read().to_pylist())
+        file = pq.ParquetFile(path)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_size(path, sum(group.total_byte_size for group in groups))
+        return list(file.read().to_pylist())
     except pa.ArrowException as error:
         raise TallyError(f"{path} is not a readable Parquet file: {error}") from error
 
 
-def _delimited(path: Path, key_columns: Collection[str]) -> Iterator[Row]:
+def _delimited(path: Path, key_columns: Collection[str], bare_pairs: bool) -> Iterator[Row]:
     text = read_text(path)
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     for delimiter in ",;\t|":
         for above, cells in enumerate(islice(_reader(text, delimiter, False), _HEADER_WITHIN)):
             if len(cells) > 1 and any(column_name(cell) in key_columns for cell in cells):
                 return _below_header(path, text, delimiter, above)
-    raise TallyError(f"{path} needs a header row with a column named {' or '.join(key_columns)}.")
+    for delimiter in "\t;,|" if bare_pairs else "":
+        filled = (cells for cells in _reader(text, delimiter, False) if any(map(str.strip, cells)))
+        first: list[str] = next(filled, [])
+        if len(first) == 2 and canonical(first[1]) and not canonical(first[0]):
+            return _below_header(path, text, delimiter, None)
+    raise NoHeader(f"{path} needs a header row with a column named {' or '.join(key_columns)}.")
 
 
 def _reader(text: str, delimiter: str, strict: bool) -> Any:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _below_header(path: Path, text: str, delimiter: str, above: int) -> Iterator[Row]:
+def _below_header(path: Path, text: str, delimiter: str, above: int | None) -> Iterator[Row]:
     reader = _reader(text, delimiter, True)
     try:
-        header = next(islice(reader, above, None))
+        header = ["question", "answer"] if above is None else next(islice(reader, above, None))
         for cells in reader:
             place = f"{path}, line {reader.line_num}"
             if not any(map(str.strip, cells)) or cells == header:

@@ -29,6 +29,7 @@ class EngineFactory:
     on_tokens: Callable[[int], None] = lambda count: None  # for engines that can tell as they go
     # vLLM sizes its cache by the memory in use, so two must not start at once.
     _starting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _codecs: dict[ModelRole, Codec] = field(default_factory=dict)
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -70,7 +71,7 @@ class EngineFactory:
             from tallybench.engines.server.attach import open_server
 
             model = self.settings.models[role]
-            return await open_server(model, settings, pin["server"], partial(self._codec, role))
+            return await open_server(model, settings, pin["server"], partial(self.codec, role))
 
         async with self._starting:
             if settings.kind == "vllm":
@@ -79,7 +80,7 @@ class EngineFactory:
 
             folder, adapter = await asyncio.to_thread(self.weights, role)
             share = 1 / len(self.roles)
-            codec = self._codec(role)
+            codec = self.codec(role)
             return await LocalEngine.start(folder, adapter, codec, settings, share, self.on_tokens)
 
     async def _start_vllm(self, role: ModelRole) -> Engine:
@@ -87,9 +88,10 @@ class EngineFactory:
 
         meter = self._meter  # first: without a GPU, say so before any download
         folder, adapter = await asyncio.to_thread(self.weights, role)
-        settings, codec = self.settings.engine, self._codec(role)
-        context = min(codec.context, _LONGEST_PROMPT + self.settings.decoding.max_tokens)
-        arguments = vllm.serve_arguments(folder, adapter, context, 1 / len(self.roles), settings)
+        settings, codec = self.settings.engine, self.codec(role)
+        arguments = vllm.serve_arguments(
+            folder, adapter, codec.context, 1 / len(self.roles), settings
+        )
         log = self.settings.state_folder / "logs" / f"vllm-{role}-{os.getpid()}.log"
         return await vllm.start(arguments, codec, settings, f"vllm {self.pin['vllm']}", meter, log)
 
@@ -105,6 +107,20 @@ class EngineFactory:
         adapter = Source(**pin["adapter"]).weights() if "adapter" in pin else None
         return Source(**pin["source"]).weights(), adapter
 
-    def _codec(self, role: ModelRole, context: int | None = None) -> Codec:
-        folder = Source(**self.pin["models"][role]["source"]).description()
-        return Codec.load(folder, self.settings.models[role], context)
+    def codec(self, role: ModelRole) -> Codec:
+        if role not in self._codecs:
+            pin = self.pin["models"][role]
+            served = pin["server"]["profile"]["context"] if "server" in pin else None
+            codec = Codec.load(
+                Source(**pin["source"]).description(), self.settings.models[role], served
+            )
+            if self.settings.engine.kind == "vllm":
+                codec.context = min(
+                    codec.context, _LONGEST_PROMPT + self.settings.decoding.max_tokens
+                )
+            self._codecs[role] = codec
+        return self._codecs[role]
+
+    def has_codec(self, role: ModelRole) -> bool:
+        """A chat API keeps its tokenizer to itself."""
+        return "source" in self.pin["models"][role]

@@ -6,10 +6,9 @@ import json
 import os
 import secrets
 import shlex
-import socket
 import subprocess
 import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from tallybench.engines.server.completion import continue_tokens
 from tallybench.engines.server.endpoint import Endpoint
 from tallybench.engines.server.engine import ServerEngine
 from tallybench.engines.server.profile import discover
+from tallybench.processes import Server, last_lines
 from tallybench.settings import EngineSettings
 from tallybench.types import Completion, Request, TallyError
 
@@ -28,7 +28,6 @@ _DTYPES = {"auto": "auto", "fp32": "float32", "bf16": "bfloat16", "fp16": "float
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # what --max-lora-rank accepts
 _CALLS_A_REPLICA = 256
 _START_SECONDS = 3600  # a first start installs vLLM and compiles kernels
-_LOG_LINES = 30
 _LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
 
@@ -52,7 +51,9 @@ def command(settings: EngineSettings) -> list[str]:
 def _output(arguments: list[str]) -> str:
     done = subprocess.run(arguments, capture_output=True, text=True)
     if done.returncode or not done.stdout.strip():
-        raise TallyError(f"vLLM cannot be set up. The end of its output:\n{_tail(done.stderr)}")
+        raise TallyError(
+            f"vLLM cannot be set up. The end of its output:\n{last_lines(done.stderr)}"
+        )
     return done.stdout
 
 
@@ -108,49 +109,19 @@ def serve_arguments(
     ]
 
 
-class Process:
-    def __init__(self, arguments: list[str], settings: EngineSettings, log: Path):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.key = secrets.token_urlsafe()  # others on this machine can reach loopback too
-        self._log = log
-        # Ray's workers on other machines must be able to reach this one.
-        across_machines = any(word.rpartition("=")[2] == "ray" for word in arguments)
-        loopback = {} if across_machines else _LOOPBACK
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("wb") as output:
-            lifeline = [sys.executable, "-m", "tallybench.engines.lifeline"]
-            self._process = subprocess.Popen(
-                [*lifeline, *command(settings), *arguments, "--port", str(self.port)],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=os.environ | loopback | {"VLLM_API_KEY": self.key},
-                start_new_session=True,
-            )
-
-    def check_alive(self) -> None:
-        if self._process.poll() is not None:
-            raise self._error("stopped")
-
-    async def wait_until_listening(self) -> None:
-        for _ in range(_START_SECONDS * 4):
-            self.check_alive()
-            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 1):
-                return
-            await asyncio.sleep(0.25)
-        raise self._error(f"did not start in {_START_SECONDS} s")
-
-    def _error(self, what: str) -> TallyError:
-        log = self._log.read_text(errors="replace").replace(self.key, "[key]")
-        return TallyError(f"vLLM {what}. The end of {self._log}:\n{_tail(log)}")
-
-    def stop(self) -> None:
-        self._process.communicate()  # closes the lifeline and waits
+def launch(arguments: list[str], settings: EngineSettings, key: str, log: Path) -> Server:
+    # Ray's workers on other machines must be able to reach this one.
+    across_machines = any(word.rpartition("=")[2] == "ray" for word in arguments)
+    env = ({} if across_machines else _LOOPBACK) | {"VLLM_API_KEY": key}
+    return Server("vLLM", [*command(settings), *arguments], env, key, log)
 
 
-def _tail(text: str) -> str:
-    return "\n".join(text.splitlines()[-_LOG_LINES:])
+async def _wait_until_listening(server: Server) -> None:
+    for _ in range(_START_SECONDS * 4):
+        if server.is_listening():
+            return
+        await asyncio.sleep(0.25)
+    raise server.error(f"did not start in {_START_SECONDS} s")
 
 
 async def start(
@@ -162,11 +133,12 @@ async def start(
     log: Path,
 ) -> ServerEngine:
     async with AsyncExitStack() as stack:
-        process = Process(arguments, settings, log)
+        key = secrets.token_urlsafe()  # others on this machine can reach loopback too
+        process = launch(arguments, settings, key, log)
         stack.callback(process.stop)
-        await process.wait_until_listening()
+        await _wait_until_listening(process)
         url = f"http://127.0.0.1:{process.port}/v1"
-        endpoint = Endpoint(url, process.key, settings, process.check_alive)
+        endpoint = Endpoint(url, key, settings, process.check_alive)
         stack.push_async_callback(endpoint.aclose)
         name = "adapter" if "--lora-modules" in arguments else "model"
         profile = await discover(endpoint, name, "completions", codec.thinking)

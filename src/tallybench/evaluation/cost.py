@@ -1,84 +1,94 @@
-"""The one function that turns the calls a decision used into its cost."""
+"""The one place where the calls that a decision used become its cost."""
 
-from collections.abc import Iterable, Mapping
-from typing import TypeVar
+import math
+from collections.abc import Iterable
 
 from tallybench.settings import Prices
-from tallybench.types import Call, Cost, ToolCall
+from tallybench.types import Call, Cost, Note, ToolCall, Trace
 
-N = TypeVar("N", int, float)
-Steps = Mapping[str, Call | ToolCall]  # a trace's calls by name, in its order
-
-
-def _sum(values: Iterable[N | None]) -> N | None:
-    """Unknown if any part is."""
-    listed = list(values)
-    known = [value for value in listed if value is not None]
-    return sum(known) if len(known) == len(listed) else None
+_UNKNOWN = math.nan  # spreads through every sum that it is part of
 
 
-def charged(steps: Steps, used: Iterable[str]) -> list[Call | ToolCall]:
-    """The calls used and all that they waited for, each once."""
-    names, pending = set(), list(used)
-    while pending:
-        if (name := pending.pop()) not in names:
-            names.add(name)
-            pending += steps[name].after
-    return [step for name, step in steps.items() if name in names]
+def _number(value: float | None) -> float:
+    return _UNKNOWN if value is None else value
 
 
-def hardware_of(steps: Iterable[Call | ToolCall]) -> tuple[str, ...]:
-    calls = (step for step in steps if isinstance(step, Call))
-    return tuple(sorted({call.completion.hardware or "unknown" for call in calls}))
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value
 
 
-def cost_of(steps: list[Call | ToolCall], prices: Prices | None) -> Cost:
-    calls = [step for step in steps if isinstance(step, Call)]
-    generation = _tokens([call for call in calls if not call.verification])
-    verification = _tokens([call for call in calls if call.verification])
-    timed = len(hardware_of(calls)) <= 1
-    engine_seconds = _sum(call.completion.engine_seconds for call in calls) if timed else None
-    serial = _longest_chain(steps, "output_tokens")
-    return Cost(
-        *generation,
-        *verification,
-        *_tokens([call for call in calls if call.request.model == "discriminator"]),
-        output_tokens=_sum([generation[1], verification[1]]),
-        total_tokens=_sum([*generation, *verification]),
-        model_calls=len(calls),
-        tool_calls=len(steps) - len(calls),
-        serial_tokens=None if serial is None else int(serial),
-        wall_seconds=_longest_chain(steps, "seconds") if timed else None,
-        engine_seconds=engine_seconds,
-        money=_money(calls, engine_seconds, prices) if prices else None,
-    )
+def _count(value: float) -> int | None:
+    return None if math.isnan(value) else int(value)
 
 
-def _tokens(calls: list[Call]) -> tuple[int | None, int | None]:
-    return (
-        _sum(call.completion.prompt_tokens for call in calls),
-        _sum(call.completion.output_tokens for call in calls),
-    )
+class Bill:
+    """What any choice of a trace's calls costs, with all that they waited for, each once."""
 
+    def __init__(self, trace: Trace, prices: Prices | None):
+        self.steps = {event.name: event for event in trace if not isinstance(event, Note)}
+        self._prices = prices
+        self._waiting = {name: step.after for name, step in self.steps.items() if step.after}
+        self._lines: dict[str, tuple[float, ...]] = {}
+        self._hardware: dict[str, str] = {}
+        for name, step in self.steps.items():
+            self._lines[name] = self._line(step)
+        self._costs: dict[tuple[str, ...], tuple[Cost, tuple[str, ...]]] = {}
 
-def _longest_chain(steps: list[Call | ToolCall], measure: str) -> float | None:
-    ends: dict[str, float] = {}
-    for step in steps:
-        length = getattr(step.completion, measure) if isinstance(step, Call) else 0
-        if length is None:
-            return None
-        ends[step.name] = length + max((ends[name] for name in step.after), default=0)
-    return max(ends.values(), default=0)
+    def _line(self, step: Call | ToolCall) -> tuple[float, ...]:
+        """The longest chain that ends here, in tokens and in seconds; then what adds up."""
+        serial = wall = 0.0
+        for name in step.after:
+            serial, wall = max(serial, self._lines[name][0]), max(wall, self._lines[name][1])
+        if isinstance(step, ToolCall):
+            return serial, wall, 0, 0, 0, 0, 0, 0, 0, 0, 0
+        done, model = step.completion, step.request.model
+        self._hardware[step.name] = done.hardware or "unknown"
+        prompt, output = tokens = _number(done.prompt_tokens), _number(done.output_tokens)
+        price = self._prices and getattr(self._prices, model)
+        return (
+            *(serial + output, wall + _number(done.seconds)),
+            *((0, 0, *tokens) if step.verification else (*tokens, 0, 0)),
+            *(tokens if model == "discriminator" else (0, 0)),
+            *(1, _number(done.engine_seconds)),
+            (prompt * price.prompt + output * price.output) / 1e6 if price else _UNKNOWN,
+        )
 
+    def charged(self, used: Iterable[str]) -> list[str]:
+        """In the trace's order."""
+        names = set(used)
+        pending = [*(self._waiting.keys() & names)]
+        while pending:
+            earlier = set(self._waiting.get(pending.pop(), ())) - names
+            names |= earlier
+            pending += earlier
+        return [name for name in self.steps if name in names]
 
-def _money(calls: list[Call], engine_seconds: float | None, prices: Prices) -> float | None:
-    if prices.engine_hour is not None:
-        return None if engine_seconds is None else engine_seconds / 3600 * prices.engine_hour
-    total = 0.0
-    for call in calls:
-        price = getattr(prices, call.request.model)
-        prompt, output = call.completion.prompt_tokens, call.completion.output_tokens
-        if price is None or prompt is None or output is None:
-            return None
-        total += (prompt * price.prompt + output * price.output) / 1e6
-    return total
+    def cost(self, used: tuple[str, ...]) -> tuple[Cost, tuple[str, ...]]:
+        """With the hardware that the calls ran on. Variants often use the same calls."""
+        if used not in self._costs:
+            self._costs[used] = self._total(self.charged(used))
+        return self._costs[used]
+
+    def _total(self, names: list[str]) -> tuple[Cost, tuple[str, ...]]:
+        serial, wall, *columns = zip((0.0,) * 11, *map(self._lines.__getitem__, names), strict=True)
+        sums: list[float] = list(map(sum, columns))
+        *tokens, calls, seconds, money = sums
+        hardware = tuple(sorted(filter(None, set(map(self._hardware.get, names)))))
+        if len(hardware) > 1:
+            seconds, wall = _UNKNOWN, (_UNKNOWN,)
+        if self._prices and self._prices.engine_hour is not None:
+            money = seconds / 3600 * self._prices.engine_hour
+        made, checked, second = tokens[:2], tokens[2:4], tokens[4:]
+        cost = Cost(
+            *(_count(made[0]), _count(made[1]), _count(checked[0]), _count(checked[1])),
+            *(_count(second[0]), _count(second[1])),
+            output_tokens=_count(made[1] + checked[1]),
+            total_tokens=_count(sum(made + checked)),
+            model_calls=int(calls),
+            tool_calls=len(names) - int(calls),
+            serial_tokens=None if math.isnan(sum(serial)) else int(max(serial)),
+            wall_seconds=None if math.isnan(sum(wall)) else max(wall),
+            engine_seconds=_known(seconds),
+            money=_known(money) if self._prices else None,
+        )
+        return cost, hardware

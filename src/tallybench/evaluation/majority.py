@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from tallybench.evaluation.statistics import Vector
+from tallybench.evaluation.points import Vector
 
 N = TypeVar("N", int, float)
 

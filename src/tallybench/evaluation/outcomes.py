@@ -1,13 +1,13 @@
 """From stored searches to answers, and from answers to decisions with their cost. No gold here."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from tallybench.arms import Arm
-from tallybench.evaluation.cost import charged, cost_of, hardware_of
+from tallybench.evaluation.cost import Bill
 from tallybench.parsers import Parser
-from tallybench.settings import Prices
 from tallybench.store.scores import Outcome, ParsedRun, SearchId
-from tallybench.types import Note, Parsed, Search, TallyError
+from tallybench.types import Answers, Parsed, Search, TallyError
 
 Searches = Iterable[Sequence[Search]]  # a question at a time
 
@@ -16,34 +16,36 @@ def search_id(search: Search) -> SearchId:
     return search.question, search.arm, search.repeat
 
 
+def values_of(parsed: Mapping[str, Parsed]) -> Answers:
+    return {name: read.value for name, read in parsed.items()}
+
+
 def parse_all(searches: Searches, parser: Parser) -> ParsedRun:
     """Every text that was meant to end in an answer."""
     answers: dict[SearchId, dict[str, Parsed]] = {}
-    for of_question in searches:
-        by_key: dict[str, Parsed] = {}  # arms share samples
-        for search in of_question:
-            where = f"question {search.question} (arm {search.arm}, repeat {search.repeat})"
-            calls = [call for call in search.calls if call.kind != "part"]
-            for call in calls:
-                if call.key not in by_key:
-                    by_key[call.key] = parser.read(call, where)
-            answers[search_id(search)] = {call.name: by_key[call.key] for call in calls}
+    with parser.watched():
+        for of_question in searches:
+            known: dict[tuple[str, str], Parsed] = {}  # arms share samples, and samples repeat
+            for search in of_question:
+                where = f"question {search.question} (arm {search.arm}, repeat {search.repeat})"
+                by_name = answers[search_id(search)] = {}
+                for call in (call for call in search.calls if call.kind != "part"):
+                    text = call.text, call.completion.finish
+                    if text not in known:
+                        known[text] = parser.read(call, where)
+                    by_name[call.name] = known[text]
     return answers
 
 
-def decide_all(
-    searches: Searches, answers: ParsedRun, arms: Iterable[Arm], prices: Prices | None
-) -> Iterator[Outcome]:
-    by_name = {arm.name: arm for arm in arms}
-    for of_question in searches:
-        for search in (search for search in of_question if search.arm in by_name):
-            arm = by_name[search.arm]
-            values = {name: p.value for name, p in answers.get(search_id(search), {}).items()}
-            steps = {event.name: event for event in search.trace if not isinstance(event, Note)}
-            for decision in arm.decide(search.trace, values, arm.options):
-                if unknown := {*decision.used, *decision.voters} - steps.keys():
-                    raise TallyError(f"Arm '{arm.name}' cites {min(unknown)}, not in its trace.")
-                used = charged(steps, (*decision.used, *decision.voters))
-                yield Outcome(
-                    *search_id(search), decision, cost_of(used, prices), hardware_of(used)
-                )
+def decide(search: Search, answers: Answers, arm: Arm, bill: Bill) -> Iterator[Outcome]:
+    for decision in arm.decide(search.trace, answers, arm.options):
+        cited = (*decision.used, *decision.voters)
+        if unknown := set(cited).difference(bill.steps):
+            raise TallyError(f"Arm '{arm.name}' cites {min(unknown)}, not in its trace.")
+        cost, hardware = bill.cost(cited)
+        if decision.details.get("replay") and "stopped_at" in decision.details:
+            # The pool was drawn at once, and a rule that waits for samples would take longer.
+            cost = replace(cost, serial_tokens=None, wall_seconds=None)
+        votes = [answers.get(name) for name in decision.voters]
+        share = votes.count(decision.answer) / len(votes) if decision.answer and votes else 0.0
+        yield Outcome(*search_id(search), decision, cost, hardware, share)

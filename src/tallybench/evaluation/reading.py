@@ -1,79 +1,115 @@
-"""A stored run's results under one parser."""
+"""A stored run's results: as it was scored, and as other parsers would read it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
-from tallybench.arms import Arm, load_arm, user_arm_files
-from tallybench.evaluation.outcomes import decide_all, parse_all
-from tallybench.evaluation.rows import gather_points, row_of
-from tallybench.evaluation.verdicts import gather_baseline, judge
+from tallybench.evaluation.baseline import Baseline, Pool, pool_of
+from tallybench.evaluation.cost import Bill
+from tallybench.evaluation.outcomes import decide, parse_all, search_id, values_of
+from tallybench.evaluation.points import Measured, Point, gather_points, measure
+from tallybench.evaluation.rows import rows_of
+from tallybench.evaluation.stored import Part, StoredRun
+from tallybench.evaluation.verdicts import judge
+from tallybench.evaluation.workings import Workings, count_workings
 from tallybench.parsers import Parser
-from tallybench.settings import Settings, validate
-from tallybench.store.formats import read_record
-from tallybench.store.run import RunFolder
-from tallybench.store.scores import Outcome, ParsedRun
-from tallybench.store.searches import read_searches
-from tallybench.types import Search
+from tallybench.store.scores import ParsedRun
 
 
 @dataclass(frozen=True)
 class Reading:
     parser: dict[str, str]  # path and hash
-    answers: ParsedRun
+    points: list[Point]
+    baseline: Baseline | None
     rows: list[dict[str, Any]]
     verdicts: list[dict[str, Any]]
+    workings: Workings
+    changed_samples: list[dict[str, Any]]  # from the stored answers
 
 
 @dataclass
-class StoredRun:
-    folder: RunFolder
-    settings: Settings
-    run_user_arms: bool  # their files are code, which only the reader can choose to trust
+class _Sheet:
+    """One parser's measurements of some questions."""
 
-    @classmethod
-    def open(cls, folder: RunFolder, run_user_arms: bool) -> "StoredRun":
-        """A scored run, once its files are shown to be unaltered."""
-        settings = validate(Settings, folder.verify()["settings"], folder.manifest.name)
-        return cls(folder, settings, run_user_arms)
+    measured: list[Measured] = field(default_factory=list)
+    pools: dict[tuple[str, int], Pool] = field(default_factory=dict)
+    workings: Workings = field(default_factory=Counter)
+    changed: list[dict[str, Any]] = field(default_factory=list)
 
-    @cached_property
-    def arms(self) -> list[Arm]:
-        own = user_arm_files(self.settings.arms)
-        return [
-            load_arm(name, entry, self.folder.inputs.arm_source(name) if name in own else None)
-            for name, entry in self.settings.arms.items()
-            if self.run_user_arms or name not in own
-        ]
+    def add(self, other: "_Sheet") -> None:
+        self.measured += other.measured
+        self.pools |= other.pools
+        self.workings.update(other.workings)
+        self.changed += other.changed
 
-    @cached_property
-    def generation(self) -> dict[str, Any]:
-        return read_record(self.folder.generation)
 
-    def searches(self) -> Iterator[list[Search]]:
-        return read_searches(self.folder)
+def read_run(run: StoredRun, own: dict[str, str], others: Sequence[Parser]) -> list[Reading]:
+    """The first is from the stored answers and decisions: the run's own parser is not executed."""
+    gold, repeats = run.folder.inputs.read_gold(), range(run.settings.repeats)
+    references = [own, *(parser.reference for parser in others)]
+    sheets = [_Sheet() for _ in references]
+    for found in run.each_part(_measure_part, gold, others):
+        for sheet, more in zip(sheets, found, strict=True):
+            sheet.add(more)
 
-    def decide(self, answers: ParsedRun) -> list[Outcome]:
-        return list(decide_all(self.searches(), answers, self.arms, self.settings.prices))
+    readings = []
+    for parser, sheet in zip(references, sheets, strict=True):
+        points = gather_points(sheet.measured, list(gold), len(repeats))
+        baseline, stamp = None, {"parser": parser["hash"]}
+        if run.baseline:
+            baseline = Baseline(run.baseline, [[sheet.pools[q, n] for n in repeats] for q in gold])
+        rows = [row | stamp for row in rows_of(points, run)]
+        verdicts = [verdict | stamp for verdict in judge(points, baseline)] if baseline else []
+        readings.append(
+            Reading(parser, points, baseline, rows, verdicts, sheet.workings, sheet.changed)
+        )
+    return readings
 
-    def evaluate(
-        self, parser: dict[str, str], answers: ParsedRun, outcomes: Sequence[Outcome]
-    ) -> Reading:
-        gold = self.folder.inputs.read_gold()
-        points = gather_points(outcomes, gold, self.settings.repeats)
-        pools = [
-            arm
-            for arm in self.arms
-            if arm.method == "sc" and arm.options.pool and arm.options.runs_on == "generator"
-        ]
-        verdicts = []
-        if largest := max(pools, key=lambda arm: arm.options.pool or 0, default=None):
-            verdicts = judge(points, gather_baseline(self.searches(), answers, largest.name, gold))
-        stamp = {"parser": parser["hash"]}
-        rows = [row_of(point) | stamp for point in points]
-        return Reading(parser, answers, rows, [verdict | stamp for verdict in verdicts])
 
-    def reread(self, parser: Parser) -> Reading:
-        answers = parse_all(self.searches(), parser)
-        return self.evaluate(parser.reference, answers, self.decide(answers))
+def _measure_part(part: Part, golds: Mapping[str, str], others: Sequence[Parser]) -> list[_Sheet]:
+    run, searches, stored = part.run, part.searches(), part.answers()
+    by_search = groupby(part.outcomes(), attrgetter("question", "arm", "repeat"))
+    decided = {search: list(outcomes) for search, outcomes in by_search}
+    rereadings = [parse_all(searches, parser) for parser in others]
+    own, sheets = _Sheet(), [_Sheet(changed=_changes(stored, again)) for again in rereadings]
+    for search in (search for of_question in searches for search in of_question):
+        if not (arm := run.arm(search.arm)):
+            continue
+        gold, place, bill = golds[search.question], (search.question, search.repeat), None
+        cut_off = {call.name for call in search.calls if call.completion.finish == "length"}
+        values = values_of(stored.get(search_id(search), {}))
+        measured = [measure(o, gold, values, cut_off) for o in decided.get(search_id(search), ())]
+        own.measured += measured
+        own.workings.update(count_workings(search, arm, values, gold))
+        if arm.name == run.baseline:
+            own.pools[place] = pool_of(search, values, gold)
+        for sheet, again in zip(sheets, rereadings, strict=True):
+            other = values_of(again[search_id(search)])
+            if same := other == values:
+                sheet.measured += measured
+            else:
+                bill = bill or Bill(search.trace, run.settings.prices)
+                sheet.measured += [measure(o, gold) for o in decide(search, other, arm, bill)]
+            if arm.name == run.baseline:
+                sheet.pools[place] = own.pools[place] if same else pool_of(search, other, gold)
+    return [own, *sheets]
+
+
+def _changes(stored: ParsedRun, again: ParsedRun) -> list[dict[str, Any]]:
+    changed: dict[tuple[object, ...], dict[str, Any]] = {}
+    for (question, arm, repeat), by_name in stored.items():
+        other = again[question, arm, repeat]
+        for name, was in by_name.items():
+            if (now := other[name]).value != was.value:
+                # A member of a shared pool is one sample, however many arms use it.
+                owner = None if "sample/" in name else arm
+                changed.setdefault(
+                    (question, repeat, name, owner),
+                    {"question": question, "repeat": repeat, "call": name, "arms": []}
+                    | {"was": was.value, "was_rule": was.rule}
+                    | {"now": now.value, "now_rule": now.rule},
+                )["arms"].append(arm)
+    return list(changed.values())

@@ -1,77 +1,69 @@
 """The results table: one row for each arm and budget."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tallybench.evaluation.statistics import Vector, accuracy_interval
-from tallybench.store.scores import COSTS, Outcome
-from tallybench.types import TallyError
+from tallybench.evaluation.points import AXES, Point, Vector, known
+from tallybench.evaluation.statistics import accuracy_intervals, t_interval
+from tallybench.evaluation.stored import StoredRun
 
-_TIMES = ("wall_seconds", "engine_seconds")
-
-
-@dataclass(frozen=True)
-class Point:
-    """An arm at a budget. Arrays are [question, repeat], and NaN is not measured."""
-
-    arm: str
-    label: str
-    budget: int
-    right: Vector
-    answered: Vector
-    costs: Mapping[str, Vector]
+_FEWEST_REPEATS = 3
+_DIAGNOSTICS = (
+    *("found", "vote_share", "distinct_answers", "wrong_concentration"),
+    *("failure_rate", "truncation_rate"),
+)
 
 
-def gather_points(
-    outcomes: Iterable[Outcome], gold: Mapping[str, str], repeats: int
-) -> list[Point]:
-    groups: dict[str, dict[int, list[Outcome]]] = {}
-    for outcome in outcomes:
-        groups.setdefault(outcome.label, {}).setdefault(outcome.decision.budget, []).append(outcome)
-    return [
-        _point(group, gold, repeats)
-        for by_budget in groups.values()
-        for _, group in sorted(by_budget.items())
-    ]
+def _mean_of_known(values: Vector) -> float | None:
+    measured = values[~np.isnan(values)]
+    return float(measured.mean()) if len(measured) else None
 
 
-def _point(group: Sequence[Outcome], gold: Mapping[str, str], repeats: int) -> Point:
-    first = group[0]
-    by_place = {(outcome.question, outcome.repeat): outcome for outcome in group}
-    places = [(question, repeat) for question in gold for repeat in range(repeats)]
-    if len(group) != len(places) or by_place.keys() != set(places):
-        raise TallyError(
-            f"{first.label}@{first.decision.budget} has {len(group)} decisions, but needs exactly "
-            f"one for each of {len(gold)} questions and {repeats} repeats."
+def regeneration(accuracies: Vector) -> dict[str, float] | None:
+    """How far accuracy on the same questions moves with fresh seeds."""
+    if len(accuracies) < _FEWEST_REPEATS:
+        return None
+    low, high = t_interval(accuracies)
+    return {"sd": float(accuracies.std(ddof=1)), "low": max(0, low), "high": min(1, high)}
+
+
+def gain_per_1k(before: Point | None, point: Point, axis: str) -> float | None:
+    """Accuracy gained for each 1,000 tokens more than the arm's previous budget."""
+    if before is None or before.label != point.label:
+        return None
+    spent = point.costs[axis].mean() - before.costs[axis].mean()
+    return float(1000 * (point.right.mean() - before.right.mean()) / spent) if spent > 0 else None
+
+
+def rows_of(points: Sequence[Point], run: StoredRun) -> list[dict[str, Any]]:
+    rows = []
+    intervals = accuracy_intervals([point.right.mean(1) for point in points]) if points else []
+    for before, point, (low, high) in zip([None, *points], points, intervals, strict=False):
+        costs = {
+            name: values.mean() for name, values in point.costs.items() if name != "wall_seconds"
+        }
+        median, slow = np.quantile(point.costs["wall_seconds"], [0.5, 0.95])
+        costs |= {"wall_seconds_p50": median, "wall_seconds_p95": slow}
+        costs |= {f"worst_{axis}": point.costs[axis].max() for axis in AXES}
+        arm, measures = run.arm(point.arm), point.measures
+        drawn_once = arm is not None and arm.method == "greedy"  # every repeat shares its call
+        rows.append(
+            {
+                "arm": point.label,
+                "budget": point.budget,
+                **point.headline(),
+                "accuracy_low": low,
+                "accuracy_high": high,
+                "regeneration": None if drawn_once else regeneration(point.right.mean(0)),
+                "unanswered": float(1 - measures["answered"].mean()),
+                "fallbacks": _mean_of_known(measures["fallback"]),
+                "replay": bool((measures["replay"] == 1).any()),
+                "model": arm.options.runs_on if arm else "generator",
+                **{name: known(value) for name, value in costs.items()},
+                "diagnostics": {name: _mean_of_known(measures[name]) for name in _DIAGNOSTICS}
+                | {f"gain_per_1k_{axis}": gain_per_1k(before, point, axis) for axis in AXES},
+            }
         )
-    ordered = [by_place[place] for place in places]
-
-    def grid(values: list[Any]) -> Vector:
-        return np.array(values, dtype=float).reshape(len(gold), repeats)
-
-    costs = {name: grid([getattr(outcome.cost, name) for outcome in ordered]) for name in COSTS}
-    if len({name for outcome in group for name in outcome.hardware}) > 1:
-        costs |= dict.fromkeys(_TIMES, grid([None] * len(places)))
-    right = grid([outcome.decision.answer == gold[outcome.question] for outcome in ordered])
-    answered = grid([outcome.decision.answer is not None for outcome in ordered])
-    return Point(first.arm, first.label, first.decision.budget, right, answered, costs)
-
-
-def row_of(point: Point) -> dict[str, Any]:
-    low, high = accuracy_interval(point.right.mean(1))
-    median, slow = np.quantile(point.costs["wall_seconds"], [0.5, 0.95])
-    costs = {name: values.mean() for name, values in point.costs.items() if name != "wall_seconds"}
-    costs |= {"wall_seconds_p50": median, "wall_seconds_p95": slow}
-    return {
-        "arm": point.label,
-        "budget": point.budget,
-        "questions": len(point.right),
-        "accuracy": float(point.right.mean()),
-        "accuracy_low": low,
-        "accuracy_high": high,
-        "unanswered": float(1 - point.answered.mean()),
-        **{name: None if np.isnan(value) else float(value) for name, value in costs.items()},
-    }
+    return rows

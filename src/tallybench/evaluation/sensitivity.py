@@ -34,27 +34,10 @@ def contrast(first: Reading, other: Reading, held_fixed: Collection[str]) -> dic
             | {"search_held_fixed": not free(row["arm"])}
             for row in other.rows
         ],
-        "changed_samples": changed_samples(first, other),
+        "changed_samples": other.changed_samples,
         "ranking_flips": ranking_flips,
         "verdict_flips": verdict_flips,
     }
-
-
-def changed_samples(first: Reading, other: Reading) -> list[dict[str, Any]]:
-    changed: dict[tuple[object, ...], dict[str, Any]] = {}
-    for (question, arm, repeat), by_name in first.answers.items():
-        for name, was in by_name.items():
-            now = other.answers[question, arm, repeat][name]
-            if now.value != was.value:
-                # A member of the shared pool is one sample, however many arms use it.
-                owner = None if name.startswith("sample/") else arm
-                changed.setdefault(
-                    (question, repeat, name, owner),
-                    {"question": question, "repeat": repeat, "call": name, "arms": []}
-                    | {"was": was.value, "was_rule": was.rule}
-                    | {"now": now.value, "now_rule": now.rule},
-                )["arms"].append(arm)
-    return list(changed.values())
 
 
 def _at_full_budget(reading: Reading) -> dict[str, float]:

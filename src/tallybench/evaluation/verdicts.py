@@ -1,125 +1,145 @@
 """Each arm and budget against Self-Consistency at the same measured cost, paired by question."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tallybench.arms import calls_of
 from tallybench.arms.vote import winner
 from tallybench.evaluation import statistics
-from tallybench.evaluation.majority import majority_curve
-from tallybench.evaluation.outcomes import Searches, search_id
-from tallybench.evaluation.rows import Point
-from tallybench.evaluation.statistics import Vector
-from tallybench.store.scores import ParsedRun
+from tallybench.evaluation.baseline import Baseline
+from tallybench.evaluation.points import AXES, Point, Vector
 
-AXES = ("output_tokens", "total_tokens")
-Pool = Sequence[str | None]
+Finding = dict[str, Any]
+_LEAST_GAP = 0.01  # sizing a run for less than a point would give absurd numbers
+_CLEAR_TRUNCATION_GAP = 0.02
 
 
-@dataclass(frozen=True)
-class Baseline:
-    arm: str
-    gold: Sequence[str]
-    pools: Sequence[Sequence[Pool]]  # [question][repeat]
-    costs: Mapping[str, Vector]  # by axis: [question, repeat, sample]
-
-    @cached_property
-    def curves(self) -> Vector:
-        """[question, k - 1], averaged over the repeats."""
-        by_question = zip(self.pools, self.gold, strict=True)
-        curves = [[majority_curve(pool, gold) for pool in pools] for pools, gold in by_question]
-        return np.array(curves).mean(1)  # type: ignore[no-any-return]
-
-    @cached_property
-    def resampled_curves(self) -> Vector:
-        return statistics.resamples(len(self.gold)) @ self.curves
-
-
-def gather_baseline(
-    searches: Searches, answers: ParsedRun, arm: str, gold: Mapping[str, str]
-) -> Baseline:
-    pools: dict[str, list[Pool]] = {}
-    tokens: dict[str, list[list[tuple[int | None, int | None]]]] = {}
-    for of_question in searches:
-        for search in (search for search in of_question if search.arm == arm):
-            samples, parsed = calls_of(search.trace, "sample"), answers[search_id(search)]
-            pools.setdefault(search.question, []).append([parsed[s.name].value for s in samples])
-            counts = [(s.completion.prompt_tokens, s.completion.output_tokens) for s in samples]
-            tokens.setdefault(search.question, []).append(counts)
-    both = np.array([tokens[question] for question in gold], dtype=float)
-    costs = {"output_tokens": both[..., 1], "total_tokens": both.sum(-1)}
-    return Baseline(arm, list(gold.values()), [pools[question] for question in gold], costs)
-
-
-def judge(points: Sequence[Point], baseline: Baseline) -> list[dict[str, Any]]:
+def judge(points: Sequence[Point], baseline: Baseline) -> list[Finding]:
     """The family for Holm's correction is every comparison that has a match, on both axes."""
-    verdicts: list[dict[str, Any]] = [
+    rivals = [point for point in points if point.label != baseline.arm]
+    matcher = _Matcher(rivals, baseline)
+    verdicts: list[Finding] = [
         {"arm": point.label, "budget": point.budget, "axis": axis, "against": baseline.arm}
-        | (_compare(point, baseline, axis) or {"verdict": "no match"})
-        for point in points
-        if point.label != baseline.arm
+        | {"to_resolve": None, "truncation_differs": _truncation_gap(point, baseline)}
+        | (matcher.compare(place, axis) or {"verdict": "no match"})
+        for place, point in enumerate(rivals)
         for axis in AXES
     ]
-    tested = [verdict for verdict in verdicts if verdict.get("p") is not None]
-    for verdict, p in zip(tested, statistics.holm([v["p"] for v in tested]), strict=True):
-        verdict["p_adjusted"] = p
-        if p <= statistics.ALPHA:
-            verdict["verdict"] = "better" if verdict["difference"] > 0 else "worse"
+    settle(verdicts, len(baseline.pools))
     return verdicts
 
 
-def _compare(point: Point, baseline: Baseline, axis: str) -> dict[str, Any] | None:
-    if np.isnan(point.costs[axis]).any() or not baseline.costs[axis].mean() > 0:
-        return None
-    if len(point.right) < statistics.BOOTSTRAP_FROM:
-        return _exact(point, baseline, axis)
-    found = _bootstrap(point, baseline, axis)
-    degenerate = found and found["low"] is not None and found["low"] == found["high"]
-    return _exact(point, baseline, axis) if degenerate else found
+def settle(findings: Sequence[Finding], questions: int) -> None:
+    """Decide each tested finding under Holm's correction, or say what would decide it."""
+    tested = [finding for finding in findings if finding.get("p") is not None]
+    for finding, p in zip(tested, statistics.holm([f["p"] for f in tested]), strict=True):
+        finding["p_adjusted"] = p
+        if p <= statistics.ALPHA:
+            finding["verdict"] = "better" if finding["difference"] > 0 else "worse"
+            continue
+        gap = max(abs(finding["difference"]), _LEAST_GAP)
+        needed = statistics.questions_to_resolve(gap, finding["variance"], len(tested))
+        finding["to_resolve"] = {"gap": gap, "questions": max(needed, questions + 1)}
 
 
-def _exact(point: Point, baseline: Baseline, axis: str) -> dict[str, Any] | None:
-    """Repeat 0, against the real vote of the cheapest first k samples that cost no less."""
-    affordable = baseline.costs[axis][:, 0].sum(0).cumsum()
-    k = int(np.searchsorted(affordable, point.costs[axis][:, 0].sum())) + 1
-    if k > len(affordable):
-        return None
-    votes = zip(baseline.pools, baseline.gold, strict=True)
-    gaps = point.right[:, 0] - [winner(pools[0][:k]) == gold for pools, gold in votes]
-    p, (low, high) = statistics.mcnemar(int((gaps > 0).sum()), int((gaps < 0).sum()), len(gaps))
-    return _finding("exact", k, float(gaps.mean()), low, high, p)
+def paired(right: Vector, against: Vector) -> Finding:
+    """Two columns of outcomes, [question, repeat], by the test that their number calls for."""
+    gaps = right.mean(1) - against.mean(1)
+    if len(gaps) >= statistics.BOOTSTRAP_FROM and np.ptp(gaps):
+        return _resampled(gaps, statistics.resamples(len(gaps)) @ gaps)
+    return _exact(right[:, 0] - against[:, 0])
 
 
-def _bootstrap(point: Point, baseline: Baseline, axis: str) -> dict[str, Any] | None:
-    """Against exact maj@k, interpolated to the arm's mean cost anew in each resample."""
-    right, cost = point.right.mean(1), point.costs[axis].mean(1)
-    sample_cost = baseline.costs[axis].mean((1, 2))
-    size, k = baseline.curves.shape[1], float(cost.mean() / sample_cost.mean())
-    if not 1 <= k <= size:
-        return None
-    difference = float(right.mean() - np.interp(k, range(1, size + 1), baseline.curves.mean(0)))
+def _exact(gaps: Vector) -> Finding:
+    p, interval = statistics.mcnemar(int((gaps > 0).sum()), int((gaps < 0).sum()), len(gaps))
+    return _finding("exact", gaps, *interval, p)
 
-    weights = statistics.resamples(len(right))
-    ks = (weights @ cost) / (weights @ sample_cost)
-    inside = np.flatnonzero((ks >= 1) & (ks <= size))
-    if len(inside) < 0.99 * len(ks):
-        return _finding("bootstrap", k, difference, None, None, None)
-    below = ks[inside].astype(int)
-    part, curves = ks[inside] - below, baseline.resampled_curves
-    matched = (1 - part) * curves[inside, below - 1] + part * curves[
-        inside, below.clip(0, size - 1)
-    ]
-    gaps = ((weights @ right)[inside] - matched).round(12)
-    p = min(1.0, 2 * (min((gaps <= 0).sum(), (gaps >= 0).sum()) + 1) / (len(gaps) + 1))
-    return _finding("bootstrap", k, difference, *statistics.percentile_interval(gaps), float(p))
+
+def _resampled(gaps: Vector, means: Vector) -> Finding:
+    means = means.round(12)
+    p = statistics.bootstrap_p(float(gaps.mean()), means, len(gaps))
+    return _finding("bootstrap", gaps, *statistics.percentile_interval(means), p)
 
 
 def _finding(
-    test: str, k: float, difference: float, low: float | None, high: float | None, p: float | None
-) -> dict[str, Any]:
-    measured = {"samples": k, "difference": difference, "low": low, "high": high, "p": p}
-    return {"verdict": "unresolved", "test": test, **measured}
+    test: str, gaps: Vector, low: float | None, high: float | None, p: float | None
+) -> Finding:
+    measured = {"difference": round(float(gaps.mean()), 12), "variance": float(gaps.var())}
+    return {"verdict": "unresolved", "test": test, **measured, "low": low, "high": high, "p": p}
+
+
+def _truncation_gap(point: Point, baseline: Baseline) -> dict[str, float] | None:
+    """Both rates, if they differ by two points and their paired interval leaves out zero."""
+    rates = point.measures.get("truncation_rate", np.full(point.right.shape, np.nan))
+    known = ~np.isnan(rates).all(1)
+    if known.sum() < 2:
+        return None
+    own, other = np.nanmean(rates[known], 1), baseline.truncation[known]
+    low, high = statistics.t_interval(own - other)
+    if low <= 0 <= high or abs(own.mean() - other.mean()) < _CLEAR_TRUNCATION_GAP:
+        return None
+    return {"arm": float(own.mean()), "against": float(other.mean())}
+
+
+def _between(curves: Vector, ks: Vector) -> Vector:
+    """Each row's curve at its own fractional k."""
+    below, rows = ks.astype(int), np.arange(len(curves))
+    above = below.clip(0, curves.shape[1] - 1)
+    mixed: Vector = (1 - ks + below) * curves[rows, below - 1] + (ks - below) * curves[rows, above]
+    return mixed
+
+
+@dataclass
+class _Matcher:
+    points: Sequence[Point]
+    baseline: Baseline
+
+    @cached_property
+    def _resamples(self) -> dict[str, Vector]:
+        """All at once: one product costs little more than one of its rows."""
+        weights = statistics.resamples(len(self.baseline.pools)).T
+        found = {"right": np.array([point.right.mean(1) for point in self.points]) @ weights}
+        for axis in AXES:
+            costs = np.array([point.costs[axis].mean(1) for point in self.points]) @ weights
+            found[axis] = costs / (self.baseline.costs[axis].mean((1, 2)) @ weights)
+        return found | {"curves": weights.T @ self.baseline.curves}
+
+    def compare(self, place: int, axis: str) -> Finding | None:
+        point = self.points[place]
+        if np.isnan(point.costs[axis]).any() or not self.baseline.costs[axis].mean() > 0:
+            return None
+        if len(point.right) < statistics.BOOTSTRAP_FROM:
+            return self._against_real_vote(point, axis)
+        found = self._against_curve(place, axis)
+        degenerate = found and found["low"] is not None and found["low"] == found["high"]
+        return self._against_real_vote(point, axis) if degenerate else found
+
+    def _against_real_vote(self, point: Point, axis: str) -> Finding | None:
+        """Repeat 0, against the vote of the cheapest first k samples that cost no less."""
+        affordable = self.baseline.costs[axis][:, 0].sum(0).cumsum()
+        k = int(np.searchsorted(affordable, point.costs[axis][:, 0].sum())) + 1
+        if k > len(affordable):
+            return None
+        votes = [winner(pool.answers[:k]) == pool.gold for pool, *_ in self.baseline.pools]
+        return _exact(point.right[:, 0] - votes) | {"samples": k}
+
+    def _against_curve(self, place: int, axis: str) -> Finding | None:
+        """Against exact maj@k, interpolated to the arm's mean cost anew in each resample."""
+        point, curves = self.points[place], self.baseline.curves
+        size = curves.shape[1]
+        # Rounded, so that an arm that costs exactly the whole pool stays on the curve.
+        k = round(float(point.costs[axis].mean() / self.baseline.costs[axis].mean()), 9)
+        if not 1 <= k <= size:
+            return None
+        gaps = point.right.mean(1) - _between(curves, np.full(len(curves), k))
+        ks = self._resamples[axis][place].round(9)
+        inside = (ks >= 1) & (ks <= size)
+        if inside.mean() < 0.99:
+            return _finding("bootstrap", gaps, None, None, None) | {"samples": k}
+        matched = _between(self._resamples["curves"], ks.clip(1, size))
+        return _resampled(gaps, (self._resamples["right"][place] - matched)[inside]) | {
+            "samples": k
+        }

@@ -1,39 +1,58 @@
 """Checks on the samples, before any number is computed from them. They need no gold."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
-from tallybench.evaluation.outcomes import Searches
-from tallybench.guards.completeness import Completeness
-from tallybench.guards.expectations import Validator
-from tallybench.guards.independence import Independence
-from tallybench.guards.rates import Rates
+from tallybench.evaluation.outcomes import Searches, search_id
+from tallybench.guards import completeness, independence, rates
+from tallybench.guards.expectations import Row, Validator
+from tallybench.guards.independence import ARRAYS
 from tallybench.settings import Settings
 from tallybench.store.scores import ParsedRun
 from tallybench.types import TallyError
 
+__all__ = ["ARRAYS", "Observation", "enforce", "observe", "run_guards"]
+
+Pools = Mapping[str, int | None]  # each arm's sample count
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The little that the guards need of one question."""
+
+    searches: list[Row]
+    samples: Row
+
+
+def observe(searches: Searches, answers: ParsedRun, pools: Pools) -> list[Observation]:
+    return [
+        Observation(
+            [
+                completeness.observe(search, pools.get(search.arm))
+                | rates.observe(search, answers.get(search_id(search), {}))
+                for search in of_question
+            ],
+            independence.observe(of_question),
+        )
+        for of_question in searches
+    ]
+
 
 def run_guards(
-    searches: Searches,
-    answers: ParsedRun,
-    questions: list[str],
-    pools: Mapping[str, int | None],
-    settings: Settings,
-) -> list[dict[str, Any]]:
-    """Each guard's status: passed, failed or unverified. `pools`: each arm's sample count."""
-    guards = (
-        Completeness(questions, pools, settings.repeats),
-        Rates(answers, settings.guards),
-        Independence(),
-    )
-    for of_question in searches:
-        for guard in guards:
-            guard.observe(of_question)
-    validator = Validator()
-    return [finding for guard in guards for finding in guard.findings(validator)]
+    observed: Iterable[Observation], questions: list[str], pools: Pools, settings: Settings
+) -> list[Row]:
+    """Each guard's status: passed, failed or unverified."""
+    validator, seen = Validator(), list(observed)
+    searches = [row for observation in seen for row in observation.searches]
+    asked = [(q, arm, n) for q in questions for arm in pools for n in range(settings.repeats)]
+    return [
+        completeness.judge(searches, asked, validator),
+        *rates.findings(searches, settings.guards, validator),
+        *independence.findings([observation.samples for observation in seen], validator),
+    ]
 
 
-def enforce(findings: list[dict[str, Any]]) -> None:
+def enforce(findings: list[Row]) -> None:
     if failed := [finding for finding in findings if finding["status"] == "failed"]:
         reasons = " ".join(f"[{finding['guard']}] {finding['message']}" for finding in failed)
         raise TallyError(f"A guard failed; every generated call is kept. {reasons}")

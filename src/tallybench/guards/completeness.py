@@ -1,43 +1,36 @@
 """No search or sample is missing or doubled."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
+from tallybench.evaluation.outcomes import search_id
 from tallybench.guards.expectations import Row, Validator, finding
-from tallybench.types import Search
+from tallybench.store.scores import SearchId
+from tallybench.types import SAMPLE_ROLES, Search
 
 
-class Completeness:
-    def __init__(self, questions: list[str], pools: Mapping[str, int | None], repeats: int):
-        self._pools = pools
-        self._rows = {
-            (question, arm, repeat): {"faults": 1, "what": "the whole search is missing"}
-            for question in questions
-            for arm in pools
-            for repeat in range(repeats)
-        }
-        self._seen: set[tuple[str, str, int]] = set()
+def observe(search: Search, pool: int | None) -> Row:
+    names = Counter(call.name for call in search.calls)
+    role = next((r for r in SAMPLE_ROLES.values() if f"{r}/0" in names), SAMPLE_ROLES["generator"])
+    wanted = (f"{role}/{index}" for index in range(pool or 0))
+    faults = [f"{name} is doubled" for name, count in names.items() if count > 1]
+    faults += [f"{name} is missing" for name in wanted if name not in names]
+    return {"place": search_id(search), "faults": faults}
 
-    def observe(self, searches: Sequence[Search]) -> None:
-        for search in searches:
-            place = (search.question, search.arm, search.repeat)
-            names = Counter(call.name.removeprefix("second/") for call in search.calls)
-            faults = [f"{name} is doubled" for name, count in names.items() if count > 1]
-            wanted = (f"sample/{index}" for index in range(self._pools.get(search.arm) or 0))
-            faults += [f"{name} is missing" for name in wanted if name not in names]
-            if place in self._seen or place not in self._rows:
-                faults.append("the search is doubled or was not asked for")
-            self._seen.add(place)
-            self._rows[place] = {"faults": len(faults), "what": ", ".join(faults[:3])}
 
-    def findings(self, validator: Validator) -> Iterator[Row]:
-        rows = [{"place": place, **row} for place, row in self._rows.items()]
-        if faulty := validator.above(rows, "faults", 0):
-            question, arm, repeat = faulty[0]["place"]
-            message = (
-                f"In {arm} on question {question}, repeat {repeat}, {faulty[0]['what']} "
-                f"({len(faulty)} searches are affected). Run `dvc repro --force generate`."
-            )
-            yield finding("completeness", "failed", message)
-        else:
-            yield finding("completeness", "passed", f"All {len(rows)} searches are whole.")
+def judge(searches: Sequence[Row], asked: Sequence[SearchId], validator: Validator) -> Row:
+    faults = {place: ["the whole search is missing"] for place in asked}
+    unseen = set(asked)
+    for row in searches:
+        unexpected = ["the search is doubled or was not asked for"] * (row["place"] not in unseen)
+        faults[row["place"]] = row["faults"] + unexpected
+        unseen.discard(row["place"])
+    rows = [{"place": place, "faults": len(found)} for place, found in faults.items()]
+    if not (faulty := validator.above(rows, "faults", 0)):
+        return finding("completeness", "passed", f"All {len(rows)} searches are whole.")
+    question, arm, repeat = place = faulty[0]["place"]
+    message = (
+        f"In {arm} on question {question}, repeat {repeat}, {', '.join(faults[place][:3])} "
+        f"({len(faulty)} searches are affected). Run `dvc repro --force generate`."
+    )
+    return finding("completeness", "failed", message)

@@ -24,14 +24,16 @@ class Validator:
     def above(self, rows: Sequence[Row], column: str, limit: float) -> list[Row]:
         """The rows whose value is over the limit."""
         between = self._gx.expectations.ExpectColumnValuesToBeBetween
-        return self._unexpected(rows, column, between(column=column, max_value=limit))
+        values = [row[column] for row in rows]
+        places = self._unexpected(values, column, between(column=column, max_value=limit))
+        return [rows[place] for place in places]
 
-    def repeated(self, rows: Sequence[Row], column: str) -> list[Row]:
-        """The rows whose value is not unique."""
+    def repeated(self, values: Sequence[str]) -> list[str]:
+        """Those that are not unique."""
         unique = self._gx.expectations.ExpectColumnValuesToBeUnique
-        return self._unexpected(rows, column, unique(column=column))
+        return [values[place] for place in self._unexpected(values, "id", unique(column="id"))]
 
-    def _unexpected(self, rows: Sequence[Row], column: str, expectation: Any) -> list[Row]:
+    def _unexpected(self, values: Sequence[Any], column: str, expectation: Any) -> list[int]:
         import pandas as pd
 
         known = self._gx.expectations
@@ -44,11 +46,11 @@ class Validator:
                 expectation,
             ],
         )
-        frame = pd.DataFrame({column: [row[column] for row in rows]})
+        frame = pd.DataFrame({column: values})
         outcome = self._table.get_batch({"dataframe": frame}).validate(
             suite, result_format="COMPLETE"
         )
         places = {i for r in outcome.results for i in r.result.get("unexpected_index_list") or ()}
         if not outcome.success and not places:
             raise RuntimeError(f"The expectations on '{column}' could not be checked: {outcome}")
-        return [rows[place] for place in sorted(places)]
+        return sorted(places)

@@ -6,14 +6,15 @@ samples almost never share is a start that was *unlikely* under the distribution
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
-from os.path import commonprefix
+from itertools import pairwise, takewhile
+from operator import attrgetter, eq
 
 from tallybench.guards.expectations import Row, Validator, finding
-from tallybench.types import Completion, Request, Search
+from tallybench.types import Completion, Search
 
 ALPHA = 0.001  # for each test, in each run
+ARRAYS = ("tokens", "surprisal")
+_DISTRIBUTION = attrgetter("prompt", "model", "temperature", "top_p")
 _REMEDY = "The engine is repeating draws: check that it honours seeds and caches no replies."
 
 
@@ -26,73 +27,74 @@ def group_limit(groups: int) -> float:
 
 
 def _shared_surprisal(first: Completion, second: Completion) -> float:
-    shared = len(commonprefix([first.tokens.tolist(), second.tokens.tolist()]))
+    shared = len(list(takewhile(bool, map(eq, first.tokens, second.tokens))))
     return min(sum(first.surprisal[:shared]), sum(second.surprisal[:shared]))
 
 
-class Independence:
-    def __init__(self) -> None:
-        self._seeds: list[Row] = []
-        self._requests: list[Row] = []
-        self._groups: list[Row] = []
-        self._unbounded = 0
+def observe(searches: Sequence[Search]) -> Row:
+    """One question's samples. Arms share them, which is no repetition."""
+    samples = {
+        (search.repeat, call.name, call.key): call
+        for search in searches
+        for call in search.calls
+        if call.kind == "sample"
+    }.values()
+    alike: dict[object, list[Completion]] = {}
+    for call in samples:
+        alike.setdefault(_DISTRIBUTION(call.request), []).append(call.completion)
+    groups = [group for group in alike.values() if len(group) > 1]
+    bounded = [g for g in groups if all(done.surprisal or not done.text for done in g)]
+    for group in bounded:
+        group.sort(key=lambda completion: completion.tokens)  # closest relatives side by side
+    question = searches[0].question
+    return {
+        "question": question,
+        "samples": len(samples),
+        "repeated_seeds": len(samples) - len({call.request.seed for call in samples}),
+        "request_ids": [found for call in samples if (found := call.completion.request_id)],
+        "unbounded": len(groups) - len(bounded),
+        "groups": [
+            {
+                "question": question,
+                "pairs": math.comb(len(group), 2),
+                "pair": max(_shared_surprisal(*pair) for pair in pairwise(group)),
+                "all": (len(group) - 1) * _shared_surprisal(group[0], group[-1]),
+            }
+            for group in bounded
+        ],
+    }
 
-    def observe(self, searches: Sequence[Search]) -> None:
-        # Arms share samples, which is no repetition.
-        samples = {
-            (search.repeat, call.name, call.key): call
-            for search in searches
-            for call in search.calls
-            if call.kind == "sample"
-        }
-        question = searches[0].question
-        groups: dict[Request, list[Completion]] = {}
-        for call in samples.values():
-            self._seeds.append({"question": question, "id": f"{question} {call.request.seed}"})
-            if call.completion.request_id:
-                self._requests.append({"question": question, "id": call.completion.request_id})
-            groups.setdefault(replace(call.request, seed=0), []).append(call.completion)
-        for group in (group for group in groups.values() if len(group) > 1):
-            if any(completion.text and not completion.surprisal for completion in group):
-                self._unbounded += 1
-                continue
-            group.sort(key=lambda completion: completion.tokens)  # closest relatives side by side
-            self._groups.append(
-                {
-                    "question": question,
-                    "pairs": math.comb(len(group), 2),
-                    "pair": max(_shared_surprisal(*pair) for pair in pairwise(group)),
-                    "all": (len(group) - 1) * _shared_surprisal(group[0], group[-1]),
-                }
+
+def findings(rows: Sequence[Row], validator: Validator) -> Iterator[Row]:
+    if not (samples := sum(row["samples"] for row in rows)):
+        return
+    failures = list(_failures(rows, validator))
+    for failure in failures:
+        yield finding("independence", "failed", f"{failure} {_REMEDY}")
+    if not failures and any(row["unbounded"] for row in rows):
+        message = "Seeds are distinct, but without logprobs shared text cannot be judged."
+        yield finding("independence", "unverified", message)
+    elif not failures:
+        yield finding("independence", "passed", f"No repeated draw among {samples} samples.")
+
+
+def _failures(rows: Sequence[Row], validator: Validator) -> Iterator[str]:
+    if repeated := validator.above(rows, "repeated_seeds", 0):
+        yield f"A seed is repeated in question {repeated[0]['question']}."
+    ids = [found for row in rows for found in row["request_ids"]]
+    if ids and (twice := validator.repeated(ids)):
+        question = next(row["question"] for row in rows if twice[0] in row["request_ids"])
+        yield f"A request id is repeated in question {question}."
+    if not (groups := [group for row in rows for group in row["groups"]]):
+        return
+    tests = (
+        ("Two", "pair", pair_limit(sum(group["pairs"] for group in groups))),
+        ("All", "all", group_limit(len(groups))),
+    )
+    for who, column, limit in tests:
+        if suspects := validator.above(groups, column, limit):
+            yield (
+                f"{who} samples of question {suspects[0]['question']} share a start too "
+                f"unlikely for chance ({suspects[0][column]:.1f} nats, limit {limit:.1f}; "
+                f"{len(suspects)} questions in all)."
             )
-
-    def findings(self, validator: Validator) -> Iterator[Row]:
-        if not self._seeds:
-            return
-        failures = list(self._failures(validator))
-        for failure in failures:
-            yield finding("independence", "failed", f"{failure} {_REMEDY}")
-        if not failures and self._unbounded:
-            message = "Seeds are distinct, but without logprobs shared text cannot be judged."
-            yield finding("independence", "unverified", message)
-        elif not failures:
-            message = f"No repeated draw among {len(self._seeds)} samples."
-            yield finding("independence", "passed", message)
-
-    def _failures(self, validator: Validator) -> Iterator[str]:
-        for what, rows in (("seed", self._seeds), ("request id", self._requests)):
-            if rows and (repeated := validator.repeated(rows, "id")):
-                yield f"A {what} is repeated in question {repeated[0]['question']}."
-        if not self._groups:
-            return
-        tests = (
-            ("Two", "pair", pair_limit(sum(group["pairs"] for group in self._groups))),
-            ("All", "all", group_limit(len(self._groups))),
-        )
-        for who, column, limit in tests:
-            if suspects := validator.above(self._groups, column, limit):
-                yield (
-                    f"{who} samples of question {suspects[0]['question']} share a start too "
-                    f"unlikely for chance ({suspects[0][column]:.1f} nats, limit {limit:.1f}; "
-                    f"{len(suspects)} questions in all)."
-                )

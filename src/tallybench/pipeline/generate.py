@@ -6,16 +6,17 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from tallybench.arms import load_arms, user_arm_files
-from tallybench.calls.session import Session
 from tallybench.engines.factory import EngineFactory
 from tallybench.engines.pinning import features
 from tallybench.files import hash_file
 from tallybench.parsers import Parser
 from tallybench.pipeline.calling import open_dispatcher
 from tallybench.pipeline.canary import canary_repeats
+from tallybench.pipeline.job import Job
 from tallybench.pipeline.progress import Progress
 from tallybench.prompts import PromptPack
 from tallybench.settings import Settings, validate
@@ -37,34 +38,25 @@ class Generation:
         self._settings = settings
         self._frozen = frozen
         self._spool = spool
-        self._questions = frozen.read_questions()
-        self._prompts = validate(PromptPack, read_record(frozen.prompts), settings.prompts)
-        self._parser = Parser.load(frozen.parser, settings.parser)
-        self._arms = {arm.name: arm for arm in load_arms(settings)}
-        self._check_prompts()
+        prompts = validate(PromptPack, read_record(frozen.prompts), settings.prompts)
+        parser = Parser.load(frozen.parser, settings.parser)
+        self._job = Job(settings, frozen.read_questions(), prompts, parser, load_arms(settings))
+        self._questions = self._job.questions
+        self._arms = {arm.name: arm for arm in self._job.arms}
         self._consulted: set[str] = set()
         self._canary: bool | None = None
 
         calls = sum(arm.options.calls for arm in self._arms.values())
         self.progress = Progress(calls * settings.repeats * len(self._questions))
         self._engines = EngineFactory(settings, read_record(frozen.pin), self.progress.add_tokens)
-        self.dispatcher = open_dispatcher(self._engines)
+        self.dispatcher = open_dispatcher(
+            self._engines, partial(self._job.check_fit, self._engines)
+        )
 
-    def _check_prompts(self) -> None:
-        for arm in self._arms.values():
-            if missing := arm.options.tasks - self._prompts.tasks.keys():
-                raise TallyError(
-                    f"Arm '{arm.name}' needs the task '{min(missing)}' in the prompts."
-                )
-        exemplars = {_words(text) for text in self._prompts.exemplar_questions}
-        for question in self._questions:
-            if _words(question.text) in exemplars:
-                raise TallyError(f"Question {question.id} is also an exemplar in the prompt pack.")
-
-    async def run(self, run_arm: RunArm) -> None:
+    async def run(self, run_arm: RunArm, check_early: bool = True) -> None:
         """`run_arm` stands for `self.run_arm`, so that a flow can make each a task."""
         count = len(self._questions)
-        pilot = _PILOT if count >= _PILOT_FROM else 0
+        pilot = _PILOT if check_early and count >= _PILOT_FROM else 0
         # Long chains start first, so that the samples they share take their priority.
         arms = sorted(self._arms.values(), key=lambda arm: -arm.options.chain)
         for start, stop in ((0, pilot), (pilot, count)) if pilot else ((0, count),):
@@ -76,7 +68,9 @@ class Generation:
                         group.create_task(_awaited(run_arm(arm.name, repeat, start, stop)))
         sampled = any(arm.options.pool or arm.method == "sc" for arm in arms)
         if sampled and "logprobs" not in features(self._engines.pin["models"]["generator"]):
-            self._canary = await canary_repeats(self._session(Question("canary", ""), 0, (0, 0)))
+            self._canary = await canary_repeats(
+                self._job.session(self.dispatcher, Question("canary", ""), 0, (0, 0))
+            )
 
     async def run_arm(self, name: str, repeat: int, start: int, stop: int) -> None:
         arm, numbers = self._arms[name], iter(range(start, stop))
@@ -84,7 +78,9 @@ class Generation:
         async def work() -> None:
             for number in numbers:
                 question = self._questions[number]
-                session = self._session(question, repeat, (-arm.options.chain, number))
+                session = self._job.session(
+                    self.dispatcher, question, repeat, (-arm.options.chain, number)
+                )
                 trace = list(await arm.search(question, session, arm.options))
                 session.check(trace, name)
                 search = Search(question.id, name, repeat, trace)
@@ -99,24 +95,19 @@ class Generation:
             for _ in range(max(1, min(workers, stop - start))):
                 group.create_task(work())
 
-    def _session(self, question: Question, repeat: int, priority: tuple[int, int]) -> Session:
-        shared = (self.dispatcher, self._settings, self._prompts, self._parser)
-        options = [arm.options for arm in self._arms.values()]
-        top_logprobs_of = {each.runs_on for each in options if "top_logprobs" in each.needs}
-        return Session(*shared, question, repeat, priority, top_logprobs_of)
-
     def _searches(self, count: int | None = None) -> Iterator[list[Search]]:
         return self._spool.by_question((q.id for q in self._questions[:count]), list(self._arms))
 
     def _check_pilot(self, count: int) -> None:
         from tallybench.evaluation.outcomes import parse_all
-        from tallybench.guards import enforce, run_guards
+        from tallybench.guards import enforce, observe, run_guards
 
-        answers = parse_all(self._searches(count), self._parser)
+        answers = parse_all(self._searches(count), self._job.parser)
         questions = [question.id for question in self._questions[:count]]
         pools = {name: arm.options.pool for name, arm in self._arms.items()}
         try:
-            enforce(run_guards(self._searches(count), answers, questions, pools, self._settings))
+            seen = observe(self._searches(count), answers, pools)
+            enforce(run_guards(seen, questions, pools, self._settings))
         except TallyError as error:
             raise TallyError(f"Stopped after the first {count} questions. {error}") from None
 
@@ -165,7 +156,3 @@ async def generating(
 
 async def _awaited(awaitable: Awaitable[None]) -> None:
     await awaitable
-
-
-def _words(text: str) -> str:
-    return " ".join(text.casefold().split())

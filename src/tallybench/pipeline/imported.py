@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tallybench.arms.sc import LARGEST_POOL
-from tallybench.evaluation.reading import StoredRun
+from tallybench.evaluation.stored import StoredRun
 from tallybench.files import hash_file, hash_value, write_bytes
 from tallybench.imports import Log, Sample
 from tallybench.parsers import Parser

@@ -31,7 +31,7 @@ def measure_locators(
     solutions = read_solutions(file, size)
     # Servers cannot all score a given text, so the built-in engine loads the same weights.
     engine = settings.engine if settings.engine.kind == "local" else EngineSettings()
-    changes = {"engine": engine, "discriminator": None, "arms": {"stepback": {}}}
+    changes: dict[str, Any] = {"engine": engine, "discriminator": None, "arms": {"stepback": {}}}
     settings = settings.model_copy(update=changes)
     pin = make_pin(settings)
     cuts = asyncio.run(_cut_all(settings, pin, solutions, locators, threshold))

@@ -1,45 +1,72 @@
-"""Prefect's settings, which it reads from the environment on import."""
+"""The Prefect server that a flow reports to: the user's, or else a temporary one of our own."""
 
 import os
 import secrets
-import signal
+import shutil
+import sqlite3
 import sys
-from contextlib import suppress
+import tempfile
+import time
+from contextlib import closing, suppress
+from importlib.metadata import version
+from pathlib import Path
 
-import psutil
-
-from tallybench.errors import INTERRUPTED
+from tallybench.files import replacing
+from tallybench.processes import Server, end_with_dvc
 from tallybench.settings import Settings
 
-_SHOW_CURSOR = "\x1b[?25h"  # the progress line hides it
+_START_SECONDS = 180
+_COMMAND = (
+    *(sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"),
+    *("--host", "127.0.0.1", "--log-level", "error"),
+)
 
 
-def configure_prefect(settings: Settings) -> None:
-    # A failure ends in one line of ours; a user's server still gets the full log.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    if os.environ.get("PREFECT_API_URL"):
-        return
-    signal.signal(signal.SIGINT, _leave)
-    home = settings.state_folder / "prefect"
-    home.mkdir(parents=True, exist_ok=True)
-    # The temporary server listens on loopback, but would accept any local user or web page.
-    login = f"tallybench:{secrets.token_urlsafe()}"
-    os.environ.update(
-        PREFECT_HOME=str(home),
-        PREFECT_SERVER_ALLOW_EPHEMERAL_MODE="true",
-        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="180",
-        PREFECT_SERVER_API_AUTH_STRING=login,
-        PREFECT_API_AUTH_STRING=login,
-    )
+class Orchestrator:
+    """Make it before importing Prefect, which reads its settings then. Enter it to run flows."""
 
+    def __init__(self, settings: Settings, scheduling: bool = False):
+        end_with_dvc()
+        # A failure ends in one line of ours; the server still gets the full log.
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        self._server = None
+        if os.environ.get("PREFECT_API_URL"):
+            return
+        # Prefect's SQLite needs a local disk and a single server, so each server works on a copy.
+        self._saved = settings.state_folder / "prefect" / f"prefect-{version('prefect')}.db"
+        self._home = Path(tempfile.mkdtemp(prefix="tallybench-prefect-"))
+        if self._saved.exists():
+            shutil.copyfile(self._saved, self._home / "prefect.db")
+        # It listens on loopback, but would accept any local user or web page.
+        login = f"tallybench:{secrets.token_urlsafe()}"
+        os.environ.update(PREFECT_HOME=str(self._home), PREFECT_API_AUTH_STRING=login)
+        env = {"PREFECT_SERVER_API_AUTH_STRING": login, "PREFECT_UI_ENABLED": "0"}
+        env |= {} if scheduling else {"PREFECT__SERVER_EPHEMERAL": "1"}
+        self._log = self._saved.with_name(f"server-{os.getpid()}.log")
+        self._server = Server("Prefect's server", _COMMAND, env, login, self._log, str(self._home))
+        os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{self._server.port}/api"
 
-def _leave(*_: object) -> None:
-    """Ctrl-C reaches the temporary server too, and Prefect would retry it for minutes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    children = psutil.Process().children()
-    for child in children:
-        with suppress(psutil.NoSuchProcess):
-            child.terminate()
-    psutil.wait_procs(children, timeout=20)
-    os.write(sys.stderr.fileno(), f"{_SHOW_CURSOR * sys.stderr.isatty()}\n{INTERRUPTED}\n".encode())
-    os._exit(130)
+    def __enter__(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while self._server and not self._server.is_listening():
+            if time.monotonic() > deadline:
+                raise self._server.error(f"did not start in {_START_SECONDS} s")
+            time.sleep(0.05)
+
+    def __exit__(self, *_: object) -> None:
+        if not self._server:
+            return
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        # At exit they would retry a server that has gone.
+        EventsWorker.drain_all(timeout=5)
+        APILogWorker.drain_all(timeout=5)
+        with (
+            suppress(OSError, sqlite3.Error),  # it only makes the next start quicker
+            replacing(self._saved) as copy,
+            closing(sqlite3.connect(self._home / "prefect.db")) as database,
+        ):
+            database.execute("VACUUM INTO ?", (str(copy),))
+        self._server.stop()
+        self._log.unlink(missing_ok=True)

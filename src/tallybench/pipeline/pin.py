@@ -7,6 +7,7 @@ from typing import Any
 
 from tallybench import shipped
 from tallybench.arms import Arm, load_arms, user_arm_files
+from tallybench.calls.cache import CallCache
 from tallybench.engines.pinning import features, pin_model
 from tallybench.files import hash_file, hash_value
 from tallybench.pipeline.presets import preset_models
@@ -90,10 +91,9 @@ def _source_hash() -> str:
 
 def refill_cache(settings: Settings, results: RunFolder) -> None:
     """Here, because DVC deletes pulled results before it reruns the stage that made them."""
-    from tallybench.pipeline.calling import open_cache
     from tallybench.store.searches import read_completions
 
-    with closing(open_cache(settings)) as cache:
+    with closing(CallCache(settings.cache_path)) as cache:
         manifest = None
         with suppress(TallyError):  # results that are absent, unscored or altered refill nothing
             manifest = results.verify(results.calls)

@@ -1,20 +1,26 @@
 """The scoring tasks, in order: collect, parse, guard, aggregate and evaluate."""
 
+from itertools import chain
 from typing import Any
 
-from tallybench import shipped
+import pyarrow as pa
+
+from tallybench import guards, shipped
+from tallybench.evaluation.diagnostics import diagnose
 from tallybench.evaluation.outcomes import parse_all
-from tallybench.evaluation.reading import Reading, StoredRun
+from tallybench.evaluation.picks import frontier, usual_picks
+from tallybench.evaluation.points import AXES
+from tallybench.evaluation.reading import read_run
 from tallybench.evaluation.sensitivity import contrast
+from tallybench.evaluation.stored import Part, StoredRun
 from tallybench.files import hash_file, write_bytes, write_json
 from tallybench.git import describe_checkout
-from tallybench.guards import enforce, run_guards
 from tallybench.parsers import Parser
 from tallybench.settings import Settings
 from tallybench.store.formats import read_record, write_record
 from tallybench.store.run import Inputs, RunFolder
-from tallybench.store.scores import read_answers, read_outcomes, write_answers, write_outcomes
-from tallybench.store.tables import open_table
+from tallybench.store.scores import ANSWERS, DECISIONS, answers_table, outcomes_table
+from tallybench.store.tables import open_table, write_parts
 from tallybench.types import TallyError
 
 
@@ -38,39 +44,59 @@ def _parser(run: StoredRun) -> dict[str, str]:
     return {"path": run.settings.parser, "hash": hash_file(run.folder.inputs.parser)}
 
 
+def _parse_part(part: Part, parser: Parser) -> pa.Table:
+    return answers_table(parse_all(part.searches(arrays=()), parser), parser.hash)
+
+
 def parse(run: StoredRun) -> None:
     parser = Parser.load(run.folder.inputs.parser, run.settings.parser)
-    write_answers(run.folder.answers, parse_all(run.searches(), parser), parser.hash)
+    write_parts(run.folder.answers, ANSWERS, run.each_part(_parse_part, parser))
+
+
+def _observe_part(part: Part, pools: dict[str, int | None]) -> list[guards.Observation]:
+    return guards.observe(part.searches(guards.ARRAYS), part.answers(), pools)
 
 
 def inspect_samples(run: StoredRun) -> list[dict[str, Any]]:
     questions = [question.id for question in run.folder.inputs.read_questions()]
     pools = {arm.name: arm.options.pool for arm in run.arms}
-    answers = read_answers(run.folder.answers)
-    return run_guards(run.searches(), answers, questions, pools, run.settings)
+    seen = chain.from_iterable(run.each_part(_observe_part, pools))
+    return guards.run_guards(seen, questions, pools, run.settings)
 
 
-def guard(run: StoredRun) -> None:
+def record_guards(run: StoredRun) -> list[dict[str, Any]]:
     findings = inspect_samples(run)
     for finding in findings:
         if finding["guard"] == "independence" and run.generation["canary_repeats"]:
             finding["message"] += " Warning: two of 8 open-ended samples began identically."
     write_record(run.folder.guards, {"guards": findings})
-    enforce(findings)
+    return findings
+
+
+def guard(run: StoredRun) -> None:
+    guards.enforce(record_guards(run))
+
+
+def _decide_part(part: Part, parser: str) -> pa.Table:
+    return outcomes_table(part.decide(part.searches(), part.answers()), parser)
 
 
 def aggregate(run: StoredRun) -> None:
-    outcomes = run.decide(read_answers(run.folder.answers))
-    write_outcomes(run.folder.decisions, outcomes, _parser(run)["hash"])
+    tables = run.each_part(_decide_part, _parser(run)["hash"])
+    write_parts(run.folder.decisions, DECISIONS, tables)
 
 
 def evaluate(run: StoredRun) -> None:
-    folder = run.folder
-    reading = run.evaluate(
-        _parser(run), read_answers(folder.answers), read_outcomes(folder.decisions)
-    )
-    sensitivity = _sensitivity(run, reading)
+    folder, own = run.folder, _parser(run)
+    others = [Parser.load(path, name) for name, path in shipped.parser_files().items()]
+    reading, *rereadings = read_run(run, own, [p for p in others if p.hash != own["hash"]])
+    sensitivity = [
+        contrast(reading, other, run.generation["consulted_parser"])
+        | {"changed_samples": len(other.changed_samples)}
+        for other in rereadings
+    ]
     calls, imported = _describe_calls(run), run.generation.get("imported")
+    candidates = run.candidates(reading.points)
     summary = {
         "data": run.settings.data.model_dump(mode="json"),
         "questions": len(folder.inputs.read_gold()),
@@ -84,6 +110,9 @@ def evaluate(run: StoredRun) -> None:
         **calls,
         "rows": [row | {"peak_gpu_bytes": calls["peak_gpu_bytes"]} for row in reading.rows],
         "verdicts": [_flagged(verdict, sensitivity) for verdict in reading.verdicts],
+        "frontier": {axis: frontier(candidates, axis) for axis in AXES},
+        "recommendations": usual_picks(candidates),
+        "diagnostics": diagnose(reading),
         "guards": read_record(folder.guards)["guards"],
         "sensitivity": sensitivity,
     }
@@ -94,16 +123,6 @@ def evaluate(run: StoredRun) -> None:
     checkout = describe_checkout(folder.inputs.parser.read_bytes())
     # Our defaults say nothing about how imported samples were made.
     folder.seal(run.settings.model_dump(mode="json", exclude_unset=bool(imported)), checkout)
-
-
-def _sensitivity(run: StoredRun, reading: Reading) -> list[dict[str, Any]]:
-    others = (Parser.load(path, name) for name, path in shipped.parser_files().items())
-    contrasts = (
-        contrast(reading, run.reread(parser), run.generation["consulted_parser"])
-        for parser in others
-        if parser.hash != reading.parser["hash"]
-    )
-    return [entry | {"changed_samples": len(entry["changed_samples"])} for entry in contrasts]
 
 
 def _flagged(verdict: dict[str, Any], sensitivity: list[dict[str, Any]]) -> dict[str, Any]:

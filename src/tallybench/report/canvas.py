@@ -13,7 +13,10 @@ COLOURS = {"greedy": "#000000", "sc": "#0072B2", "stepback": "#D55E00", "rstar":
 SPARE_COLOURS = ("#CC79A7", "#E69F00", "#56B4E9")
 GREY = "#767676"
 
-mpl.rcParams.update({"text.parse_math": False, "svg.hashsalt": "tallybench"})  # names stay text
+# Names stay text, and the same plot has the same bytes.
+mpl.rcParams.update(
+    {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "tallybench"}
+)
 
 
 def colours(summary: Mapping[str, Any]) -> dict[str, str]:
@@ -24,7 +27,7 @@ def colours(summary: Mapping[str, Any]) -> dict[str, str]:
     return {label: (COLOURS | spare).get(arm, GREY) for label, arm in arms.items()}
 
 
-def canvas(x: str, y: str, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
+def canvas(x: str, y: str, size: tuple[float, float] = (5.8, 3.9)) -> Axes:
     axes = Figure(figsize=size, layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.grid(alpha=0.2)
@@ -37,7 +40,7 @@ def svg(axes: Axes, stamp: str = "") -> str:
     figure, text = axes.get_figure(root=True), io.StringIO()
     assert figure is not None
     if axes.get_legend_handles_labels()[1]:
-        columns = int(figure.get_figwidth() / 1.5)
+        columns = int(figure.get_figwidth() / 1.4)
         figure.legend(loc="outside upper center", ncols=columns, frameon=False, fontsize=9)
     if stamp:
         figure.supxlabel(stamp, fontsize=7, color=GREY)

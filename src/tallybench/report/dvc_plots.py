@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tallybench.files import write_json
-from tallybench.report.plot import colours
+from tallybench.report.canvas import colours
 from tallybench.report.wording import Summary
 
 _FIELDS = ("arm", "budget", "accuracy", "output_tokens", "total_tokens", "parser")

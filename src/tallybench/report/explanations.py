@@ -1,17 +1,16 @@
 """Audits and rescorings in the terminal."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from textwrap import shorten
 
 from rich.text import Text
 
 from tallybench.errors import printable
 from tallybench.report import wording
 from tallybench.report.terminal import print_table, say
+from tallybench.report.wording import Record
 
-Record = Mapping[str, Any]
-_EXAMPLES = 8
+_EXAMPLES, _TREE_TEXT = 8, 70
 
 
 def print_audit(audit: Record) -> None:
@@ -62,6 +61,14 @@ def print_question(question: Record) -> None:
             cut = ", cut off" if call["finish"] == "length" else ""
             say(f"\n{call['call']}: {read}{cut}", "bold")
             say(_marked(call["text"], call["span"]))
+            if call["cut"]:
+                say(wording.cut_note(call["cut"]), "dim")
+        for tool in repeat["tool_calls"]:
+            say(f"\n{tool['call']}: {json.dumps(tool['outcome'], ensure_ascii=False)}")
+        if repeat["tree"]:
+            say("\nThe tree", "bold")
+            for depth, heading, text in wording.tree_lines(repeat["tree"]):
+                say(f"{'  ' * (depth - 1)}{heading}: {shorten(text, _TREE_TEXT)}")
         votes = ", ".join(f"{answer} × {count}" for answer, count in repeat["votes"].items())
         outcome = "right" if repeat["answer"] == question["gold"] else "wrong"
         say(f"\nVotes in repeat {repeat['repeat']}: {votes or 'none'}")

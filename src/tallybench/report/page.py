@@ -1,25 +1,47 @@
 """report.html: one file that works offline."""
 
+import hashlib
 from base64 import b64encode
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tallybench.evaluation.stored import StoredRun
 from tallybench.files import write_bytes
-from tallybench.report import wording
-from tallybench.report.plot import accuracy_svg, colours
+from tallybench.report import browser, wording
+from tallybench.report.tables import AXES, tables_of
+from tallybench.settings import Settings, validate
+from tallybench.store.run import RunFolder
+
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_page(summary: wording.Summary, mlflow_run: str | None, path: Path) -> None:
-    templates = Environment(
-        loader=PackageLoader("tallybench.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    drawn = {axis: accuracy_svg(summary, axis) for axis in ("output_tokens", "total_tokens")}
+def write_page(results: RunFolder, mlflow_run: str | None, path: Path) -> None:
+    summary = results.read_summary()
+    settings = validate(Settings, results.read_manifest()["settings"], results.manifest.name)
+    reader = browser.Browser(StoredRun(results, settings, run_user_arms=False), summary)
+
+    from tallybench.report.canvas import colours
+    from tallybench.report.plots import main_arms, plots_of
+
+    loader = PackageLoader("tallybench.report", _TEMPLATES.name)
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    script = (_TEMPLATES / "browser.js").read_text(encoding="utf-8")
     page = templates.get_template("page.html").render(
         summary=summary,
         wording=wording,
+        axes={axis.removesuffix("_tokens"): axis for axis in AXES},
         colours=colours(summary),
-        plots={axis: b64encode(svg.encode()).decode() for axis, svg in drawn.items() if svg},
+        main_arms=main_arms(summary),
+        full={row["arm"]: row["budget"] for row in summary["rows"]},
+        tables=tables_of(summary),
+        plots={name: b64encode(svg.encode()).decode() for name, svg in plots_of(summary).items()},
+        questions=reader.questions(),
+        ranked_by=reader.ranked_by,
+        most_texts=browser.MOST_TEXTS,
         facts=wording.provenance(summary) | ({"MLflow run": mlflow_run} if mlflow_run else {}),
+        settings=settings.model_dump_json(indent=1),
+        script=script,
+        script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    write_bytes(path, page.encode())
+    write_bytes(path, page.encode(errors="backslashreplace"))

@@ -1,25 +1,19 @@
 """Locator measurements and the toy models, in the terminal and as plots."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from tallybench.files import write_bytes
 from tallybench.report.canvas import COLOURS, GREY, canvas, svg
 from tallybench.report.terminal import print_table, say
-from tallybench.report.wording import number, percent
+from tallybench.report.wording import Record, number, percent, span
 from tallybench.types import TallyError
-
-Record = Mapping[str, Any]
 
 
 def print_locators(result: Record) -> None:
     def rate(row: Record, name: str) -> str:
         if row[name] is None:
             return "–"
-        return (
-            f"{percent(row[name])} ({100 * row[f'{name}_low']:.0f}–{100 * row[f'{name}_high']:.0f})"
-        )
+        return f"{percent(row[name])} ({span(row[f'{name}_low'], row[f'{name}_high'])})"
 
     first = result["rows"][0]
     counts = f"{first['faulty']} faulty and {first['sound']} sound solutions"

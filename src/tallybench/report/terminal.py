@@ -10,6 +10,8 @@ from rich.text import Text
 from tallybench.errors import printable
 from tallybench.report import wording
 
+_MOST_ROWS = 40
+
 
 def say(text: str | Text = "", style: str = "") -> None:
     Console().print(
@@ -31,19 +33,32 @@ def print_table(
     Console(width=10_000).print(table)
 
 
-def print_summary(summary: wording.Summary) -> None:
+def print_summary(summary: wording.Summary, every_budget: bool = False) -> None:
     say(wording.title(summary), "bold")
     say()
+    full = wording.at_full_budget(summary)
+    shown = summary["rows"] if every_budget or len(summary["rows"]) <= _MOST_ROWS else full
     headings = [heading.replace(" ", "\n") for heading in wording.HEADINGS]
-    rows = [wording.cells(row) for row in summary["rows"]]
+    rows = [wording.cells(row) for row in shown]
+    if any(row["regeneration"] for row in shown):
+        headings.append("SD over\nrepeats")
+        for cells, row in zip(rows, shown, strict=True):
+            cells.append(wording.percent(row["regeneration"]["sd"]) if row["regeneration"] else "–")
     if summary["verdicts"]:
         headings.append(f"against {summary['verdicts'][0]['against']} at\nequal output")
-        for cells, row in zip(rows, summary["rows"], strict=True):
+        for cells, row in zip(rows, shown, strict=True):
             cells.append(wording.verdict_cell(summary, row, "output_tokens"))
     print_table(headings, rows)
+    if len(shown) < len(summary["rows"]):
+        say("`tallybench show --all` adds the smaller budgets.", "dim")
+    for note in wording.footnotes(summary):
+        say(note, "dim")
     say()
-    for sentence in wording.verdict_sentences(summary):
-        say(sentence)
+    for row in (row for row in full if "/" not in row["arm"]):
+        if verdict := wording.verdict_of(summary, row, "output_tokens"):
+            finding, notes = wording.verdict_sentence(row, verdict)
+            outcome = f": {verdict['verdict']}" if "difference" in verdict else ""
+            say(f"{finding}{outcome}. {notes}".strip())
     for caveat in wording.caveats(summary):
         say(caveat, "yellow")
     passed = sum(guard["status"] == "passed" for guard in summary["guards"])

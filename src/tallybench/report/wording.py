@@ -1,14 +1,40 @@
 """The cells and sentences that the terminal and the page share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 Summary = Mapping[str, Any]
+Record = Mapping[str, Any]
+_FLIPS_SHOWN = 2
 HEADINGS = ("arm", "budget", "accuracy %", "95% interval", "output tokens", "total tokens", "calls")
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.1f}"
+
+
+def points(gap: float) -> str:
+    return f"{100 * gap:+z.1f}".replace("-", "−")
+
+
+def span(low: float, high: float) -> str:
+    return f"{100 * low:.0f}–{100 * high:.0f}"
+
+
+def axis_name(axis: str) -> str:
+    return axis.replace("_", " ")
+
+
+def figure(row: Record) -> str:
+    return f"{row['arm']}@{row['budget']}"
+
+
+def label(row: Record) -> str:
+    return f"{row['arm']}{'†' * row['replay']}"
+
+
+def stamp(summary: Summary) -> str:
+    return f"tallybench run {summary['run']}, parser {summary['parser']['hash']}"
 
 
 def number(value: float | None, digits: int = 0) -> str:
@@ -29,45 +55,89 @@ def title(summary: Summary) -> str:
 
 def cells(row: Mapping[str, Any]) -> list[str]:
     return [
-        row["arm"],
+        label(row),
         str(row["budget"]),
         percent(row["accuracy"]),
-        f"{100 * row['accuracy_low']:.0f}–{100 * row['accuracy_high']:.0f}",
+        span(row["accuracy_low"], row["accuracy_high"]),
         number(row["output_tokens"]),
         number(row["total_tokens"]),
         number(row["model_calls"], 1),
     ]
 
 
-def verdict_cell(summary: Summary, row: Mapping[str, Any], axis: str) -> str:
-    for verdict in summary["verdicts"]:
-        if (verdict["arm"], verdict["budget"], verdict["axis"]) == (
-            row["arm"],
-            row["budget"],
-            axis,
-        ):
-            gap = f"{100 * verdict['difference']:+.1f} " if "difference" in verdict else ""
-            return f"{gap}{verdict['verdict']}{'*' if verdict['depends_on_parser'] else ''}"
-    return ""
+def verdict_of(summary: Summary, row: Record, axis: str) -> Record | None:
+    wanted = (row["arm"], row["budget"], axis)
+    return next(
+        (v for v in summary["verdicts"] if (v["arm"], v["budget"], v["axis"]) == wanted), None
+    )
 
 
-def verdict_sentences(summary: Summary) -> Iterator[str]:
-    """For each arm at its full budget, on the output axis."""
-    rows = {row["arm"]: row for row in summary["rows"]}
-    on_axis = (verdict for verdict in summary["verdicts"] if verdict["axis"] == "output_tokens")
-    for arm, verdict in {verdict["arm"]: verdict for verdict in on_axis}.items():
-        cost = number(rows[arm]["output_tokens"])
-        lead = f"At {cost} output tokens a question, {arm}@{verdict['budget']}"
-        if "difference" not in verdict:
-            yield f"{lead} has no match: {verdict['against']} was not run at that cost."
-            continue
-        gap, low, high = (verdict[key] for key in ("difference", "low", "high"))
-        place = (
-            f"{percent(abs(gap))} points {'above' if gap > 0 else 'below'}" if gap else "level with"
-        )
-        interval = "no interval" if low is None else f"{percent(low)} to {percent(high)}"
-        against = f"{verdict['against']}@{round(verdict['samples'], 1):g}"
-        yield f"{lead} is {place} {against} ({interval}): {verdict['verdict']}."
+def verdict_word(verdict: Record) -> str:
+    marks = "*" * bool(verdict["depends_on_parser"]) + "‡" * bool(verdict["truncation_differs"])
+    return f"{verdict['verdict']}{marks}"
+
+
+def verdict_cell(summary: Summary, row: Record, axis: str) -> str:
+    if not (verdict := verdict_of(summary, row, axis)):
+        return ""
+    gap = f"{points(verdict['difference'])} " if "difference" in verdict else ""
+    return gap + verdict_word(verdict)
+
+
+def at_full_budget(summary: Summary) -> list[Record]:
+    return list({row["arm"]: row for row in summary["rows"]}.values())  # budgets ascend
+
+
+def verdict_sentence(row: Record, verdict: Record) -> tuple[str, str]:
+    """The finding, and what the reader should know about it."""
+    axis = verdict["axis"]
+    lead = f"At {number(row[axis])} {axis_name(axis)} a question, {figure(row)}"
+    if "difference" not in verdict:
+        return f"{lead} has no match", f"{verdict['against']} was not run at that cost."
+    gap, low, high = (verdict[key] for key in ("difference", "low", "high"))
+    size = percent(abs(gap))
+    place = "level with" if size == "0.0" else f"{size} points {'above' if gap > 0 else 'below'}"
+    interval = "no interval" if low is None else f"{points(low)} to {points(high)}"
+    notes = []
+    if low is None:
+        notes.append(f"Its cost is too near the end of {verdict['against']}'s range to test.")
+    if needs := verdict["to_resolve"]:
+        count = number(float(f"{needs['questions']:.2g}"))
+        notes.append(f"About {count} questions would resolve {percent(needs['gap'])} points.")
+    if rates := verdict["truncation_differs"]:
+        own, other = percent(rates["arm"]), percent(rates["against"])
+        notes.append(f"The length cap cut off {own}% of its texts and {other}% of SC's.")
+    if parsers := verdict["depends_on_parser"]:
+        notes.append(f"The {' and '.join(parsers)} parser would change this verdict.")
+    against = f"{verdict['against']}@{round(verdict['samples'], 1):g}"
+    return f"{lead} is {place} {against} ({interval})", " ".join(notes)
+
+
+def pick_sentence(pick: Record) -> str:
+    tokens = axis_name(pick["axis"])
+    if pick["within"] is None:
+        lead = f"The cheapest to reach {percent(pick['reaching'])}% is {figure(pick)}"
+    else:
+        lead = f"The best within {number(pick['within'])} {tokens} a question is {figure(pick)}"
+    lead += f": {percent(pick['accuracy'])}% at {number(pick['cost'])} {tokens}."
+    if not (held := pick["held_out"]):
+        return lead
+    interval = span(held["low"], held["high"])
+    return (
+        f"{lead} On questions that did not choose it, such a pick gets "
+        f"{percent(held['accuracy'])}% ({interval}) at {number(held['cost'])}."
+    )
+
+
+def footnotes(summary: Summary) -> Iterator[str]:
+    if any(row["replay"] for row in summary["rows"]):
+        yield "† Replayed from the stored pool, not run on its own."
+    if any(verdict["depends_on_parser"] for verdict in summary["verdicts"]):
+        yield "* Another shipped parser would change this verdict."
+    if any(verdict["truncation_differs"] for verdict in summary["verdicts"]):
+        yield "‡ The length cap cut the two arms off at clearly different rates."
+    if second := [r["arm"] for r in at_full_budget(summary) if r["model"] != "generator"]:
+        yield f"The second model wrote all the tokens of {', '.join(second)}."
 
 
 def caveats(summary: Summary) -> Iterator[str]:
@@ -75,8 +145,10 @@ def caveats(summary: Summary) -> Iterator[str]:
         if guard["status"] != "passed":
             yield f"Guard {guard['guard']} {guard['status']}: {guard['message']}"
     for entry in summary["sensitivity"]:
-        for flip in flips(entry):
-            yield f"* Under the {entry['parser']['path']} parser, {flip}."
+        if found := flips(entry):
+            more = f", and {len(found) - _FLIPS_SHOWN} more" * (len(found) > _FLIPS_SHOWN)
+            listed = "; ".join(found[:_FLIPS_SHOWN])
+            yield f"Under the {entry['parser']['path']} parser, {listed}{more}."
     for rule, score in (summary["imported"] or {}).get("own_scores", {}).items():
         yield f"The log's own score under {rule} is {percent(score)}%."
     if len(summary["hardware"]) > 1:
@@ -115,3 +187,23 @@ def provenance(summary: Summary) -> dict[str, str]:
     )
     facts["ran on"] = "; ".join([*summary["hardware"], *summary["software"]]) or "not recorded"
     return facts
+
+
+def cut_note(cut: Record) -> str:
+    flag = "an error is suspected" if cut["flagged"] else "not flagged"
+    return f"Cut after {cut['kept']} of {cut['steps']} steps: {flag}."
+
+
+def tree_lines(tree: Sequence[Record], parent: int | None = None) -> Iterator[tuple[int, str, str]]:
+    """Depth first: each node's depth, its facts and its text."""
+    checks = {True: ", confirmed", False: ", not confirmed", None: ""}
+    for number, node in enumerate(tree):
+        if node["parent"] == parent:
+            facts = f"{node['action']} → {node['answer'] or 'no answer'}{checks[node['survived']]}"
+            facts += ", chosen" * node["chosen"]
+            yield (
+                node["depth"],
+                f"{facts} (Q/N {node['reward']:.3g}/{node['visits']})",
+                node["text"],
+            )
+            yield from tree_lines(tree, number)

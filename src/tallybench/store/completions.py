@@ -1,8 +1,9 @@
 """A completion as a flat row, the same in the call cache and in results/calls.parquet."""
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from itertools import islice, repeat
 from typing import Any
 
 from tallybench.types import Completion
@@ -19,8 +20,14 @@ def to_row(completion: Completion) -> dict[str, Any]:
     return row | {name: row[name].tobytes() for name in ARRAYS}
 
 
-def from_row(row: Mapping[str, Any]) -> Completion:
-    """A column that an older format lacks was not measured."""
-    values: dict[str, Any] = {name: row.get(name) for name in COLUMNS}
-    values |= {name: array(code, values[name] or b"") for name, code in ARRAYS.items()}
-    return Completion(**values)
+def from_columns(stored: Mapping[str, Sequence[Any]]) -> Iterator[Completion]:
+    """What is absent, as in an older format, was not measured."""
+
+    def column(name: str) -> Iterable[Any]:
+        if name not in ARRAYS:
+            return stored.get(name) or repeat(None)
+        if name not in stored:
+            return repeat(array(ARRAYS[name]))
+        return (array(ARRAYS[name], data or b"") for data in stored[name])
+
+    return islice(map(Completion, *map(column, COLUMNS)), len(stored["text"]))

@@ -86,7 +86,24 @@ class RunFolder:
         return [*self.verify()["files"], self.manifest.name]
 
     def read_summary(self) -> dict[str, Any]:
-        return {"run": self.verify(self.summary)["id"], **read_record(self.summary)}
+        summary = {"run": self.verify(self.summary)["id"], **read_record(self.summary)}
+        return summary if "diagnostics" in summary else _from_format_1(summary)
+
+
+def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:
+    """What it did not measure is null."""
+    row = dict.fromkeys(
+        ["regeneration", "diagnostics", "worst_output_tokens", "worst_total_tokens"]
+    )
+    row |= {"fallbacks": None, "replay": False, "model": "generator"}
+    verdict = dict.fromkeys(["to_resolve", "truncation_differs"])
+    return summary | {
+        "rows": [stored | row for stored in summary["rows"]],
+        "verdicts": [stored | verdict for stored in summary["verdicts"]],
+        "diagnostics": {"pool": None, "calibration": {}, "cuts": {}, "trees": {}},
+        "frontier": {},
+        "recommendations": [],
+    }
 
 
 def _run_id(manifest: Mapping[str, Any]) -> str:

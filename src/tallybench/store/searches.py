@@ -1,13 +1,13 @@
 """The ledger: every call in calls.parquet, and each arm's use of them in traces.parquet.
 
-Both files are in question order and break their row groups at the same questions, so that a run
-of any size is read a piece at a time.
+All of a run's tables are in question order and break their row groups at the same questions, so
+that a run of any size is read a part at a time.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from operator import itemgetter
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from tallybench.store import completions
 from tallybench.store.run import RunFolder
-from tallybench.store.tables import Row, open_table, table_writer
+from tallybench.store.tables import Row, open_table, read_columns, table_writer
 from tallybench.types import (
     Call,
     Completion,
@@ -30,10 +30,10 @@ from tallybench.types import (
 
 _GROUP_EVENTS = 8192
 _TEXT, _INT, _FLOAT = pa.string(), pa.int64(), pa.float64()
-_REQUEST = (
-    {"model": _TEXT, "temperature": _FLOAT, "top_p": _FLOAT}
+_REQUEST = (  # in the order of its fields
+    {"temperature": _FLOAT, "top_p": _FLOAT}
     | dict.fromkeys(["seed", "max_tokens", "max_new_tokens"], _INT)
-    | {"top_logprobs": pa.bool_(), "watch": _TEXT}
+    | {"model": _TEXT, "top_logprobs": pa.bool_(), "watch": _TEXT}
 )
 CALLS = pa.schema(
     dict.fromkeys(["question", "key"], _TEXT)
@@ -61,6 +61,11 @@ def _preamble_text(preamble: Preamble) -> str:
 def _preamble(text: str) -> Preamble:
     stored = json.loads(text)
     return Preamble(stored["system"], tuple(map(tuple, stored["examples"])))
+
+
+@lru_cache(maxsize=256)
+def _prompt(preamble: str, user: str, prefill: str, stop: tuple[str, ...]) -> Prompt:
+    return Prompt(_preamble(preamble), user, stop, prefill)
 
 
 def _call_row(question: str, call: Call) -> Row:
@@ -97,8 +102,8 @@ def write_searches(run: RunFolder, by_question: Iterable[Sequence[Search]]) -> N
     ):
 
         def flush() -> None:
-            add_calls(list(calls.values()))
-            add_events(events)
+            add_calls(pa.Table.from_pylist(list(calls.values()), CALLS))
+            add_events(pa.Table.from_pylist(events, TRACES))
             calls.clear()
             events.clear()
 
@@ -113,40 +118,52 @@ def write_searches(run: RunFolder, by_question: Iterable[Sequence[Search]]) -> N
         flush()
 
 
-def _request(row: Row) -> Request:
-    prompt = Prompt(_preamble(row["preamble"]), row["user"], tuple(row["stop"]), row["prefill"])
-    return Request(prompt, **{name: row[name] for name in _REQUEST if name in row})
+def count_parts(run: RunFolder) -> int:
+    return int(open_table(run.traces).num_row_groups)
 
 
-def _event(row: Row, calls: dict[tuple[str, str], tuple[Request, Completion]]) -> Event:
-    if row["event"] == "note":
-        return Note(row["name"], json.loads(row["data"]))
-    if row["event"] == "tool":
-        return ToolCall(row["name"], json.loads(row["data"]), tuple(row["after"]))
-    request, completion = calls[row["question"], row["key"]]
-    after = tuple(row["after"])
-    return Call(
-        row["name"], row["key"], request, completion, row["kind"], after, row["verification"]
+def read_part(
+    run: RunFolder,
+    part: int,
+    arrays: Collection[str] = completions.ARRAYS,
+    questions: Collection[str] | None = None,
+) -> list[list[Search]]:
+    """A row group's searches, by question. Per-token arrays that are not named are left empty."""
+    names = [name for name in CALLS.names if name in arrays or name not in completions.ARRAYS]
+    stored = read_columns(run.calls, names, part, questions)
+    prompts = map(
+        _prompt,
+        *(stored[name] for name in ("preamble", "user", "prefill")),
+        map(tuple, stored["stop"]),
     )
+    requests = map(Request, prompts, *(stored[name] for name in _REQUEST if name in stored))
+    made = zip(requests, completions.from_columns(stored), strict=True)
+    calls = dict(zip(zip(stored["question"], stored["key"], strict=True), made, strict=True))
+
+    by_question: dict[str, list[Search]] = {}
+    rows = zip(*read_columns(run.traces, TRACES.names, part, questions).values(), strict=True)
+    for (question, arm, repeat), events in groupby(rows, itemgetter(0, 1, 2)):
+        trace: list[Event] = []
+        for _, _, _, event, name, key, kind, data, after, verification in events:
+            if event == "call":
+                request, done = calls[question, key]
+                trace.append(Call(name, key, request, done, kind, tuple(after), verification))
+            elif event == "tool":
+                trace.append(ToolCall(name, json.loads(data), tuple(after)))
+            else:
+                trace.append(Note(name, json.loads(data)))
+        by_question.setdefault(question, []).append(Search(question, arm, repeat, trace))
+    return list(by_question.values())
 
 
 def read_searches(run: RunFolder) -> Iterator[list[Search]]:
     """All the searches of one question at a time."""
-    call_file, trace_file = open_table(run.calls), open_table(run.traces)
-    for group in range(trace_file.num_row_groups):
-        calls = {
-            (row["question"], row["key"]): (_request(row), completions.from_row(row))
-            for row in call_file.read_row_group(group).to_pylist()
-        }
-        rows = trace_file.read_row_group(group).to_pylist()
-        for question, of_question in groupby(rows, itemgetter("question")):
-            yield [
-                Search(question, arm, repeat, [_event(row, calls) for row in events])
-                for (arm, repeat), events in groupby(of_question, itemgetter("arm", "repeat"))
-            ]
+    for part in range(count_parts(run)):
+        yield from read_part(run, part)
 
 
 def read_completions(run: RunFolder) -> Iterator[dict[str, Completion]]:
     """Batches of completions by key."""
-    for batch in open_table(run.calls).iter_batches(4096, columns=["key", *completions.COLUMNS]):
-        yield {row["key"]: completions.from_row(row) for row in batch.to_pylist()}
+    for part in range(count_parts(run)):
+        stored = read_columns(run.calls, ["key", *completions.COLUMNS], part)
+        yield dict(zip(stored["key"], completions.from_columns(stored), strict=True))

@@ -1,7 +1,8 @@
 """Parquet tables, written whole or not at all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +13,26 @@ from tallybench.files import replacing
 from tallybench.store.formats import FORMAT, check_format
 
 Row = dict[str, Any]
+Questions = Collection[str] | None  # None: all
 _VERSION_KEY = b"tallybench.format"
 
 
 @contextmanager
-def table_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[Sequence[Row]], None]]:
+def table_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
     """Each call of the yielded function writes one row group."""
     schema = schema.with_metadata({_VERSION_KEY: str(FORMAT)})
     with replacing(path) as scratch, pq.ParquetWriter(scratch, schema, compression="zstd") as file:
-        yield lambda rows: file.write_table(pa.Table.from_pylist(rows, schema), len(rows) or 1)
+        yield lambda table: file.write_table(table, len(table) or 1)
 
 
-def write_table(path: Path, schema: pa.Schema, rows: Sequence[Row]) -> None:
+def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
     with table_writer(path, schema) as write:
-        write(rows)
+        for part in parts:
+            write(part)
+
+
+def table_of(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
+    return pa.table(list(zip(*rows, strict=True)), schema) if rows else schema.empty_table()
 
 
 def open_table(path: Path) -> pq.ParquetFile:
@@ -34,6 +41,24 @@ def open_table(path: Path) -> pq.ParquetFile:
     return file
 
 
-def read_table(path: Path) -> list[Row]:
-    rows: list[Row] = open_table(path).read().to_pylist()
-    return rows
+def read_columns(
+    path: Path, names: Sequence[str], part: int | None = None, questions: Questions = None
+) -> dict[str, list[Any]]:
+    """Those of the named columns that the file has, in the order named."""
+    file = open_table(path)
+    present = [name for name in names if name in file.schema_arrow.names]
+    # Format 1 kept answers and decisions in one row group, where `questions` finds a part's rows.
+    whole = part is None or file.num_row_groups == 1
+    table = file.read_row_groups(range(file.num_row_groups) if whole else [part], present)
+    if questions is not None:
+        wanted = [question in questions for question in table["question"].to_pylist()]
+        if not all(wanted):
+            table = table.take(pa.array(compress(range(len(wanted)), wanted), pa.int64()))
+    return {name: _values(table[name]) for name in present}
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    if not pa.types.is_dictionary(column.type):
+        return column.to_pylist()  # type: ignore[no-any-return]
+    chunks = ((chunk.dictionary.to_pylist(), chunk.indices.to_pylist()) for chunk in column.chunks)
+    return [words[index] for words, indices in chunks for index in indices]  # each made once

@@ -62,14 +62,14 @@ async def open_server(
     model: ModelSettings,
     settings: EngineSettings,
     pin: dict[str, Any],
-    load_codec: Callable[[int | None], Codec],
+    load_codec: Callable[[], Codec],
 ) -> ServerEngine:
     profile, endpoint = Profile(**pin["profile"]), _endpoint(model, settings)
     try:
         if profile.api == "chat":
             complete = partial(chat, endpoint, profile, model.thinking)
         else:
-            codec = load_codec(profile.context)
+            codec = load_codec()
             await check_tokenizer(endpoint, profile, codec)
             complete = partial(continue_tokens, endpoint, profile, codec)
     except BaseException:

@@ -4,6 +4,7 @@ The parent holds the other end of that pipe, so this works however the parent en
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from contextlib import suppress
 _GRACE_SECONDS = 15
 
 
-def main(command: list[str]) -> int:
+def main(scratch: str, command: list[str]) -> int:
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
     done = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: done.set())
@@ -32,8 +33,11 @@ def main(command: list[str]) -> int:
         while child.poll() is None and time.monotonic() < deadline:
             time.sleep(0.05)
         os.killpg(child.pid, signal.SIGKILL)
-    return child.wait()
+    child.wait()
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return child.returncode
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

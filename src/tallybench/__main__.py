@@ -1,0 +1,3 @@
+from tallybench.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""Commands that look after the call cache."""
+
+import math
+import time
+from contextlib import closing
+from typing import Annotated, Any
+
+import typer
+
+from tallybench.cli.options import Json, emit
+from tallybench.types import TallyError
+
+app = typer.Typer(no_args_is_help=True, help="Inspect and prune the call cache.")
+
+
+def _print(found: dict[str, Any]) -> None:
+    from tallybench.report.terminal import print_table, say
+    from tallybench.report.wording import number
+
+    def day(stored_at: float | None) -> str:
+        return time.strftime("%Y-%m-%d", time.localtime(stored_at)) if stored_at else "–"
+
+    rows = [
+        [
+            *(entry["model"] or "(not recorded)", number(entry["calls"])),
+            *(number(entry["output_tokens"]), day(entry["oldest"]), day(entry["newest"])),
+        ]
+        for entry in found["models"]
+    ]
+    print_table(("model", "calls", "output tokens", "oldest", "newest"), rows)
+    if "removed" in found:
+        say("These were removed." if found["removed"] else "These would be removed.")
+    say(f"{found['path']} takes {found['bytes'] / 1e6:,.1f} MB.")
+
+
+def _survey(before: float, model: str | None, remove: bool) -> dict[str, Any]:
+    from tallybench.calls.cache import CallCache
+    from tallybench.settings import load_settings
+
+    path = load_settings().cache_path
+    with closing(CallCache(path)) as cache:
+        models = cache.describe(before, model)
+        if remove:
+            cache.prune(before, model)
+    return {"path": str(path), "bytes": path.stat().st_size, "models": models}
+
+
+@app.command()
+def info(as_json: Json = False) -> None:
+    """Print what is stored, by model."""
+    emit(_survey(math.inf, None, remove=False), as_json, _print)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[int | None, typer.Option(min=0, metavar="DAYS")] = None,
+    model: Annotated[str | None, typer.Option(help="A name that `cache info` lists.")] = None,
+    everything: Annotated[bool, typer.Option("--all")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove calls. Those of the current results come back from results/."""
+    if everything == (older_than is not None or model is not None):
+        raise TallyError("Say what to remove: --older-than DAYS, --model NAME or both; or --all.")
+    before = time.time() - 86400 * (older_than or 0)
+    emit(_survey(before, model, not dry_run) | {"removed": not dry_run}, as_json, _print)

@@ -1,0 +1,64 @@
+"""Commands for regression runs."""
+
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from tallybench.cli.options import Json, emit
+from tallybench.types import TallyError
+
+app = typer.Typer(no_args_is_help=True, help="Regression runs against accepted baselines.")
+EXIT_CODES = {"pass": 0, "could not run": 1, "regression": 3}  # a crash exits with 1 as well
+
+
+def _flows(scheduling: bool = False) -> tuple[Any, Any]:
+    from tallybench.parsers import execute
+    from tallybench.pipeline.orchestration import Orchestrator
+    from tallybench.settings import load_settings
+
+    settings, file = load_settings(), Path("flows/nightly.py")
+    if not file.is_file():
+        raise TallyError(f"{file} is missing: copy it from a new `tallybench init`.")
+    orchestrator = Orchestrator(settings, scheduling)
+    return orchestrator, vars(execute(file.read_bytes(), str(file)))
+
+
+def _print_lines(lines: Any) -> None:
+    from tallybench.report.terminal import say
+
+    say("\n".join(lines))
+
+
+@app.command()
+def run(as_json: Json = False) -> None:
+    """Generate afresh and apply the gate. Exits with 0 on a pass, 3 on a regression, else 1."""
+    from tallybench.report.nights import night_lines
+
+    orchestrator, flows = _flows()
+    with orchestrator:
+        report = flows["run_once"]()
+    emit(report, as_json, lambda _: _print_lines(night_lines(report)))
+    raise typer.Exit(EXIT_CODES[report["outcome"]])
+
+
+@app.command()
+def accept(as_json: Json = False) -> None:
+    """Make two baseline runs from the current settings, and add them to DVC."""
+    from tallybench.pipeline import nightly
+    from tallybench.report.nights import accepted_lines
+    from tallybench.settings import load_settings
+
+    accepted = nightly.accept(load_settings(), Path("data/starter.jsonl"))
+    emit(accepted, as_json, lambda _: _print_lines(accepted_lines(accepted)))
+
+
+@app.command()
+def serve() -> None:
+    """Run the gate on the schedule in params.yaml, until stopped."""
+    from tallybench.regression.baselines import open_baselines
+
+    open_baselines()  # better now than at two in the morning
+    orchestrator, flows = _flows(scheduling=True)
+    with orchestrator:
+        flows["serve"]()

@@ -1,0 +1,88 @@
+"""Processes that must not outlive the one that wanted them."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tallybench.types import TallyError
+
+_LOG_LINES = 25
+
+
+def last_lines(text: str) -> str:
+    return "\n".join(text.splitlines()[-_LOG_LINES:])
+
+
+class Server:
+    """A command that takes `--port`, on a free loopback port, tied to us by a lifeline."""
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        secret: str,
+        log: Path,
+        scratch: str = "",
+    ):
+        """`scratch` is a folder to remove once it has ended."""
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self._name, self._secret, self._log = name, secret, log
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("wb") as output:
+            lifeline = [sys.executable, "-m", "tallybench.lifeline", scratch]
+            self._process = subprocess.Popen(
+                [*lifeline, *command, "--port", str(self.port)],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, **env},
+                start_new_session=True,
+            )
+
+    def check_alive(self) -> None:
+        if self._process.poll() is not None:
+            raise self.error("stopped")
+
+    def is_listening(self) -> bool:
+        self.check_alive()
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 1):
+            return True
+        return False
+
+    def error(self, what: str) -> TallyError:
+        log = self._log.read_text(errors="replace").replace(self._secret, "[key]")
+        return TallyError(f"{self._name} {what}. The end of {self._log}:\n{last_lines(log)}")
+
+    def stop(self) -> None:
+        self._process.communicate()  # closes the lifeline and waits
+
+
+def end_with(pid: int) -> None:
+    """Terminate this process once that one has gone, however it went."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            other = psutil.Process(pid)
+            while other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def end_with_dvc() -> None:
+    """A killed DVC leaves its stage running, where it would hold the GPU against the rerun."""
+    if "DVC_STAGE" in os.environ and (parent := psutil.Process().parent()):
+        through_shell = parent.name().endswith("sh") and "-c" in parent.cmdline()
+        end_with(parent.ppid() if through_shell else parent.pid)

@@ -1,0 +1,1 @@
+"""Is tonight's run worse than the accepted ones, and what changed?"""

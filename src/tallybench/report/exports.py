@@ -1,0 +1,86 @@
+"""Tables and plots as files for a paper. Each one names its run and parser."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tabulate import tabulate
+
+from tallybench.errors import printable
+from tallybench.files import write_bytes
+from tallybench.report import wording
+from tallybench.report.tables import Table, tables_of
+from tallybench.report.wording import Summary
+from tallybench.settings import suggest
+from tallybench.types import TallyError
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LATEX_SIGNS = str.maketrans(
+    {"–": "--", "−": "$-$", "†": r"\dag{}", "‡": r"\ddag{}", "…": r"\ldots{}"}
+)
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def as_csv(table: Table, summary: Summary) -> str:
+    """Every field of its records, unrounded."""
+    import pandas as pd
+
+    frame = pd.json_normalize(list(table.records)).dropna(axis="columns", how="all").map(_inert)
+    stamped = frame.assign(run=summary["run"], parser=summary["parser"]["hash"])
+    return str(stamped.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"))
+
+
+def _laid_out(table: Table, form: str, escape: Callable[[str], str]) -> str:
+    headings, rows = table.grid()
+    align = ["left" if n < table.text_columns else "right" for n in range(len(headings))]
+    cells = [
+        [escape(" ".join(printable(cell).split())) for cell in row] for row in (headings, *rows)
+    ]
+    return str(tabulate(cells, "firstrow", form, disable_numparse=True, colalign=align))
+
+
+def as_markdown(table: Table, summary: Summary) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", text)
+
+    notes = " ".join([*wording.footnotes(summary), wording.stamp(summary)])
+    title = escape(printable(f"{table.title}. {wording.title(summary)}"))
+    return f"{title}\n\n{_laid_out(table, 'pipe', escape)}\n\n{escape(notes)}\n"
+
+
+def as_latex(table: Table, summary: Summary) -> str:
+    """It needs the booktabs package."""
+    comments = (wording.stamp(summary), *wording.footnotes(summary))
+    body = _laid_out(table, "latex_booktabs", str).translate(_LATEX_SIGNS)
+    return "".join(f"% {comment}\n" for comment in comments) + body + "\n"
+
+
+_WRITERS = {"csv": ("csv", as_csv), "markdown": ("md", as_markdown), "latex": ("tex", as_latex)}
+
+
+def write_exports(summary: Summary, formats: Sequence[str], folder: Path) -> list[str]:
+    known = [*_WRITERS, "svg"]
+    wanted = known if "all" in formats else [name.lower() for name in formats]
+    if unknown := [name for name in wanted if name not in known]:
+        raise TallyError(f"There is no format '{unknown[0]}': {suggest(unknown[0], known)}")
+    files = {
+        folder / f"{name}.{suffix}": write(table, summary)
+        for suffix, write in (_WRITERS[form] for form in wanted if form != "svg")
+        for name, table in tables_of(summary).items()
+    }
+    if "svg" in wanted:
+        from tallybench.report.plots import plots_of
+
+        drawn = plots_of(summary, wording.stamp(summary))
+        files |= {folder / f"{name}.svg": drawing for name, drawing in drawn.items()}
+    for path, text in files.items():
+        if path.exists() and path.read_bytes() != text.encode():
+            raise TallyError(f"{path} exists already: remove it, or choose another folder.")
+    for path, text in files.items():
+        write_bytes(path, text.encode())
+    return list(map(str, files))

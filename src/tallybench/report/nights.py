@@ -1,0 +1,68 @@
+"""A night's findings in words, for the terminal and the webhook."""
+
+from collections.abc import Iterator
+
+from tallybench.report.wording import Record, number, percent, points
+
+_CAUSES = {"parser": "the parser", "rest": "what the model wrote"}
+
+
+def _moved(check: Record) -> str:
+    if "message" in check:
+        return str(check["message"])
+    if check["check"].endswith("tokens"):
+        return f"{number(check['baseline'])} → {number(check['now'])}"
+    test = (
+        f" ({check['losses']} lost, {check['wins']} won, p = {check['p']:.2g})"
+        if "p" in check
+        else ""
+    )
+    return f"{percent(check['baseline'])}% → {percent(check['now'])}%{test}"
+
+
+def reach_lines(smallest_drops: Record) -> Iterator[str]:
+    yield "The smallest drop in accuracy that would be caught four nights in five:"
+    for figure, drop in smallest_drops.items():
+        reach = "none; it needs more questions" if drop is None else f"{percent(drop)} points"
+        yield f"  {figure}: {reach}"
+
+
+def night_lines(report: Record) -> Iterator[str]:
+    yield f"tallybench nightly: {report['outcome']}"
+    yield from (f"error: {error}" for error in report["errors"])
+    for check in report["checks"]:
+        if check["check"] == "accuracy" or "rerun" in check:
+            verdict = (
+                "FAILED" if check["failed"] else "cleared by a rerun" if "rerun" in check else "ok"
+            )
+            again = f"; rerun {_moved(check['rerun'])}" if "now" in check.get("rerun", ()) else ""
+            name = f"{check['figure']} {check['check'].replace('_', ' ')}".strip()
+            yield f"  {name}: {_moved(check)}{again}: {verdict}"
+    if "changes" not in report:
+        return
+    changed = ", ".join(dict.fromkeys(change["what"] for change in report["changes"]))
+    yield f"Changed since the baselines: {changed or 'nothing that is recorded'}."
+    for change in report["changes"]:
+        yield f"  {change['what']}: {change['key']} {change['was']} → {change['now']}"
+    for figure, effects in report["parser_effects"].items():
+        gaps = {
+            part: points(effects[part]["now"] - effects[part]["baseline"])
+            for part in ("parser", "rest")
+        }
+        blamed = [name for part, name in _CAUSES.items() if effects[part]["failed"]]
+        blame = f": the drop is from {' and '.join(blamed)}" if blamed else ""
+        fixed = " (its search held fixed)" * effects["search_held_fixed"]
+        split = f"{gaps['parser']} points from the parser{fixed}, {gaps['rest']} from new texts"
+        yield f"{figure}: {split}{blame}."
+    yield from reach_lines(report["smallest_drop"])
+    if report["not_gated"]:
+        yield f"Not in the baselines, so not checked: {', '.join(report['not_gated'])}."
+    if report.get("mlflow_runs"):
+        yield f"Night {report['night']}; MLflow run {report['mlflow_runs'][0]}."
+
+
+def accepted_lines(accepted: Record) -> Iterator[str]:
+    yield f"Accepted runs {' and '.join(accepted['runs'])}. Commit baselines.dvc and .gitignore."
+    for figure, both in accepted["accuracies"].items():
+        yield f"  {figure}: {' and '.join(f'{percent(accuracy)}%' for accuracy in both)}"
+    yield from reach_lines(accepted["smallest_drop"])

@@ -1,0 +1,142 @@
+"""The plots of a run. Each is None where there is nothing to draw."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from tallybench.report import wording
+from tallybench.report.canvas import COLOURS, GREY, canvas, colours, svg
+from tallybench.report.tables import AXES
+from tallybench.report.wording import Record, Summary
+
+_MARKERS = "osD^vP<X>"
+
+
+def plots_of(summary: Summary, stamp: str = "") -> dict[str, str]:
+    drawn = {
+        f"{name}-{axis.removesuffix('_tokens')}": draw(summary, axis)
+        for name, draw in (("accuracy", _accuracy), ("differences", _differences))
+        for axis in AXES
+    }
+    drawn |= {"pool": _pool(summary), "cuts": _cuts(summary)}
+    drawn |= {"calibration": _calibration(summary), "coverage": _coverage(summary)}
+    return {name: svg(axes, stamp) for name, axes in drawn.items() if axes}
+
+
+def main_arms(summary: Summary) -> list[str]:
+    """Those with a colour of their own."""
+    return [arm for arm, colour in colours(summary).items() if "/" not in arm and colour != GREY]
+
+
+def _styles(summary: Summary) -> Iterator[tuple[str, dict[str, Any]]]:
+    palette = colours(summary)
+    for arm, marker in zip(main_arms(summary), _MARKERS, strict=False):
+        yield arm, {"color": palette[arm], "marker": marker, "markersize": 5, "label": arm}
+
+
+def _percent(records: Sequence[Record], key: str) -> list[float]:
+    return [100 * record[key] for record in records]
+
+
+def _logarithmic(axes: Axes) -> None:
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _accuracy(summary: Summary, axis: str) -> Axes | None:
+    if not (rows := [row for row in summary["rows"] if row[axis] and row["model"] == "generator"]):
+        return None
+    axes = canvas(f"{wording.axis_name(axis)} a question", "accuracy (%)")
+    for arm, style in _styles(summary):
+        if own := [row for row in rows if row["arm"] == arm]:
+            x = [row[axis] for row in own]
+            low, high = _percent(own, "accuracy_low"), _percent(own, "accuracy_high")
+            axes.vlines(x, low, high, color=style["color"], alpha=0.22)
+            axes.plot(x, _percent(own, "accuracy"), zorder=3, **style)
+    if others := [row for row in rows if row["arm"] not in main_arms(summary)]:
+        x, y = [row[axis] for row in others], _percent(others, "accuracy")
+        axes.plot(x, y, ".", color=GREY, alpha=0.45, markersize=4, label="other variants")
+    by_figure = {wording.figure(row): row for row in rows}
+    best = [by_figure[name] for name in summary["frontier"].get(axis, ()) if name in by_figure]
+    if len(best) > 1:
+        x, y = [row[axis] for row in best], _percent(best, "accuracy")
+        axes.step(x, y, ":", where="post", color=GREY, linewidth=1.2, label="Pareto frontier")
+    _logarithmic(axes)
+    return axes
+
+
+def _differences(summary: Summary, axis: str) -> Axes | None:
+    """Every arm and variant at its full budget, against SC at the same cost."""
+    matched = [
+        (row, verdict)
+        for row in wording.at_full_budget(summary)
+        if (verdict := wording.verdict_of(summary, row, axis)) and "difference" in verdict
+    ]
+    if not matched:
+        return None
+    title = f"points above SC at equal {wording.axis_name(axis)}"
+    axes, palette = canvas(title, "", (5.8, 1.0 + 0.23 * len(matched))), colours(summary)
+    axes.axvline(0, color=COLOURS["sc"], linewidth=1)
+    for place, (row, verdict) in enumerate(matched):
+        colour, resolved = palette[row["arm"]], verdict["verdict"] != "unresolved"
+        if verdict["low"] is not None:
+            axes.hlines(place, 100 * verdict["low"], 100 * verdict["high"], color=colour)
+        fill = colour if resolved else "white"
+        axes.plot(100 * verdict["difference"], place, "o", color=colour, markerfacecolor=fill)
+    names = [wording.figure(row) + "†" * row["replay"] for row, _ in matched]
+    axes.set_yticks(range(len(matched)), names, fontsize=9)
+    axes.set_ylim(len(matched) - 0.4, -0.6)
+    return axes
+
+
+def _pool(summary: Summary) -> Axes | None:
+    if not (pool := summary["diagnostics"]["pool"]):
+        return None
+    axes, x = canvas("samples k", "questions (%)"), [entry["k"] for entry in pool["budgets"]]
+    lines = {"pass_at_k": ("pass@k", "--^"), "vote": ("vote", "-o")}
+    lines |= {"most_right": ("most right", "-.s"), "all_right": ("all right", ":v")}
+    for key, (name, style) in lines.items():
+        colour = colours(summary)[pool["arm"]] if key == "vote" else GREY
+        axes.plot(x, _percent(pool["budgets"], key), style, color=colour, markersize=4, label=name)
+    _logarithmic(axes)
+    return axes
+
+
+def _by_consensus(summary: Summary, part: str, x: str, title: str) -> Axes | None:
+    found = summary["diagnostics"]["calibration"]
+    if not (styles := [(arm, style) for arm, style in _styles(summary) if arm in found]):
+        return None
+    axes = canvas(title, "accuracy (%)")
+    for arm, style in styles:
+        axes.plot(_percent(found[arm][part], x), _percent(found[arm][part], "accuracy"), **style)
+    axes.set(xlim=(-2, 102), ylim=(-2, 102))
+    return axes
+
+
+def _calibration(summary: Summary) -> Axes | None:
+    if axes := _by_consensus(summary, "bins", "consensus", "the winner's share of the votes (%)"):
+        axes.plot([0, 100], [0, 100], ":", color=GREY, linewidth=1)
+    return axes
+
+
+def _coverage(summary: Summary) -> Axes | None:
+    return _by_consensus(summary, "coverage", "coverage", "questions answered, surest first (%)")
+
+
+def _cuts(summary: Summary) -> Axes | None:
+    cuts = {arm: c["share_kept"] for arm, c in summary["diagnostics"]["cuts"].items() if c["kept"]}
+    if not cuts:
+        return None
+    axes = canvas("share of the draft's steps kept (%)", "", (5.8, 1.1 + 0.34 * len(cuts)))
+    for place, (arm, counts) in enumerate(cuts.items()):
+        heights = [-0.8 * count / sum(counts) for count in counts]
+        axes.bar(range(10, 100, 20), heights, 18, bottom=place + 0.3, color=colours(summary)[arm])
+    axes.set_yticks(range(len(cuts)), list(cuts), fontsize=9)
+    axes.set(xlim=(0, 100), ylim=(len(cuts) - 0.5, -0.6))
+    axes.grid(visible=False, axis="y")
+    return axes

@@ -1,0 +1,178 @@
+"""Real processes that are killed, run out of disk or share a cache. Nothing may be lost."""
+
+import asyncio
+import json
+import os
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+import uuid
+from collections import Counter
+from contextlib import closing, suppress
+from pathlib import Path
+from random import Random
+
+import psutil
+import pytest
+from scripted import ScriptedEngine
+from scripted_server import ScriptedServer, Serving
+from workspaces import RESULTS, command, environment, tallybench, write_questions
+
+from tallybench.store.run import RunFolder
+from tallybench.types import TallyError
+
+KILLS = int(os.environ.get("TALLYBENCH_TEST_KILLS", 4))
+AT_ONCE = 4
+
+
+@pytest.fixture
+def server(workspace):
+    server = ScriptedServer()
+    with Serving(server.app()) as url:
+        workspace.set(
+            engine={"kind": "server", "url": url, "batch": AT_ONCE}, model={"served_as": "model"}
+        )
+        yield server
+
+
+def figures(summary):
+    return [
+        (row["arm"], row["budget"], row["accuracy"], row["total_tokens"]) for row in summary["rows"]
+    ]
+
+
+def stored_calls():
+    with closing(sqlite3.connect(".tallybench/calls.sqlite")) as db:
+        return db.execute("SELECT count(*) FROM calls").fetchone()[0]
+
+
+def marked(mark):
+    """The live processes that inherited our mark."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            found += [process.cmdline()] * (process.environ().get("TEST_MARK") == mark)
+    return found
+
+
+def test_killed_at_random_moments(workspace, server):
+    write_questions(3 * KILLS)
+    workspace.set(state="reference")
+    needed = workspace.generate()
+    expected = figures(workspace.score())
+    workspace.set(state=".tallybench")
+    shutil.rmtree("results")
+    server.bodies.clear()
+    server.fault = lambda *_: asyncio.sleep(0.01)
+
+    dice, mark = Random(0), uuid.uuid4().hex
+    for round_ in range(KILLS):
+        # Moments in three stretches: starting up, generating, and whatever comes after.
+        calls, delay = [(0, dice.uniform(0, 8)), (dice.randrange(1, 120), 0)][round_ % 4 > 0]
+        late = round_ >= 0.75 * KILLS
+        goal = len(server.bodies) + calls
+        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "process_group": 0}
+        with subprocess.Popen(
+            ["dvc", "repro"], env=environment() | {"TEST_MARK": mark}, **options
+        ) as dvc:
+            while (
+                dvc.poll() is None
+                and not RESULTS.generation.exists()
+                and (late or len(server.bodies) < goal)
+            ):
+                time.sleep(0.005)
+            time.sleep(dice.uniform(0, 14) if late else delay)
+            how = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)[round_ % 3]
+            with suppress(ProcessLookupError):  # Ctrl-C reaches the group; kill, either
+                (os.killpg if how == signal.SIGINT or dice.random() < 0.5 else os.kill)(
+                    dvc.pid, how
+                )
+        deadline = time.monotonic() + 60
+        while marked(mark) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        assert not marked(mark), (round_, how)
+
+    command("dvc", "repro")
+    assert figures(tallybench("show", "--json")) == expected
+    assert stored_calls() == needed
+    asked = Counter(json.dumps(body) for body in server.bodies)
+    assert asked.total() - len(asked) <= 3 * AT_ONCE * KILLS  # in flight, or awaiting one commit
+    assert not list(Path().rglob("*.part"))
+
+
+def test_a_full_disk_stops_the_run_and_loses_no_stored_call(workspace, server):
+    workspace.freeze()
+    script = "from workspaces import *; import pytest; from tallybench.errors import reported\n"
+    script += "with reported(): Workspace(pytest.MonkeyPatch()).generate()"
+
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), os.pathsep)
+        said = command(sys.executable, "-c", script, status=1, preexec_fn=fill_up)
+    assert "Traceback" not in said
+    assert "disk has room" in said or "File too large" in said
+    assert not RESULTS.calls.exists()
+    kept = stored_calls()
+    assert workspace.generate() + kept == stored_calls() > kept > 0
+
+
+def test_two_runs_at_once_share_one_cache(workspace, server, tmp_path, monkeypatch):
+    server.fault = lambda *_: asyncio.sleep(0.05)
+    workspace.freeze()
+    monkeypatch.setenv("DVC_ROOT", str(Path.cwd()))  # as `dvc exp run --queue` sets it
+    copies = [
+        shutil.copytree(".", tmp_path / name, ignore=lambda *_: [".tallybench"]) for name in "ab"
+    ]
+    runs = [subprocess.Popen([sys.executable, "flows/generate.py"], cwd=copy) for copy in copies]
+    assert [run.wait() for run in runs] == [0, 0]
+    first, second = (RunFolder(copy / "results").calls.read_bytes() for copy in copies)
+    assert first == second
+    assert workspace.generate() == 0
+
+
+def test_a_changed_byte_in_the_cache_never_becomes_a_result(workspace):
+    expected = workspace.run()
+    cache = Path(".tallybench/calls.sqlite")
+    shutil.copytree("results", "pulled")
+    cache.write_bytes(cache.read_bytes().replace(b"The answer is 1", b"The answer is 2"))
+    with pytest.raises(TallyError, match=r"checksum.*move it aside"):
+        workspace.run()
+    cache.unlink()
+    shutil.copytree("pulled", "results", dirs_exist_ok=True)
+    assert workspace.generate(ScriptedEngine()) == 0
+    assert workspace.score() == expected
+
+
+def test_the_cache_is_inspected_and_pruned(workspace, checkpoint):
+    calls = workspace.generate(ScriptedEngine())
+    workspace.score()
+    (found,) = tallybench("cache", "info", "--json")["models"]
+    assert (found["model"], found["calls"]) == (str(checkpoint), calls)
+    with pytest.raises(TallyError, match="Say what to remove"):
+        tallybench("cache", "prune")
+    for spares in (("--older-than", 1), ("--model", "another"), ("--all", "--dry-run")):
+        tallybench("cache", "prune", *spares)
+        assert stored_calls() == calls
+    assert "were removed" in tallybench("cache", "prune", "--model", checkpoint)
+    assert stored_calls() == 0
+    assert workspace.generate(ScriptedEngine()) == 0  # results/ gave them back
+
+
+@pytest.mark.parametrize("revision", ["pinned", None])
+def test_a_downloaded_model_runs_with_no_network(workspace, smollm, monkeypatch, revision):
+    workspace.set(model=smollm | ({} if revision else {"revision": None}), arms={"greedy": {}})
+    tallybench("fetch")
+    with Serving(ScriptedServer().app()) as closed:
+        monkeypatch.setenv("HF_ENDPOINT", closed)
+    script = (
+        "from tallybench.engines.factory import *; from tallybench.pipeline.pin import make_pin\n"
+    )
+    script += "from tallybench.settings import load_settings; s = load_settings()\n"
+    script += "print(EngineFactory(s, make_pin(s)).weights('generator')[0])"
+    assert (Path(command(sys.executable, "-c", script).strip()) / "model.safetensors").exists()

@@ -1,0 +1,208 @@
+"""What people read: the page in a real browser, exports, comparisons and plans."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from scripted import ScriptedEngine, script
+from workspaces import RESULTS, row, tallybench, write_questions
+
+from tallybench.evaluation import stored
+from tallybench.report import browser
+from tallybench.report.exports import as_csv
+from tallybench.report.page import write_page
+from tallybench.report.tables import Table
+from tallybench.store import searches
+from tallybench.types import TallyError
+
+HOSTILE = "</script><img src=x onerror=alert(1)> 😀 "
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+
+    def opened(look):
+        write_page(RESULTS, None, report := Path("report.html").resolve())
+        with sync_playwright() as playwright:
+            tab, trouble = playwright.chromium.launch(executable_path=chromium).new_page(), []
+            for event in ("pageerror", "dialog", "console"):
+                tab.on(event, lambda what: trouble.append(what))
+            tab.on("request", lambda r: r.url == report.as_uri() or trouble.append(r.url))
+            tab.goto(report.as_uri())
+            look(tab)
+        assert not trouble
+
+    return opened
+
+
+def test_the_page_in_a_browser(workspace, page):
+    def write(user, prefill, *rest):
+        return [(c, 0.0) for c in HOSTILE * (not prefill)] + script(user, prefill, *rest)
+
+    rows = [json.loads(line) for line in Path("questions.jsonl").read_text().splitlines()]
+    rows[3] |= {"id": "<b>sure</b>", "answer": 1000, "question": rows[3]["question"] + HOSTILE}
+    Path("<i>.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    workspace.set(data={"path": "<i>.jsonl"})
+    summary = workspace.run(ScriptedEngine(write))
+
+    def look(tab):
+        tab.set_viewport_size({"width": 1280, "height": 720})
+        assert "<i>.jsonl" in tab.inner_text("h1")
+        for axis in ("output", "total"):
+            tab.get_by_text(f"{axis} tokens", exact=True).first.click()
+            plot = tab.locator("img:visible").first
+            assert plot.get_attribute("alt") == f"Accuracy against {axis} tokens"
+            assert (
+                0 < plot.evaluate("i => i.naturalWidth && i.getBoundingClientRect().bottom") < 720
+            )
+            cost = row(summary, "stepback@6")[f"{axis}_tokens"]
+            assert f"At {cost:,.0f} {axis} tokens a question, stepback@6" in tab.inner_text("body")
+        assert tab.locator("#table-results tr:visible").count() == 1 + 5
+        tab.check("#every")
+        assert tab.locator("#table-results tr:visible").count() == 1 + len(summary["rows"])
+        assert summary["parser"]["hash"] in tab.inner_text("dl")
+
+        first = tab.locator(".question").first
+        assert first.inner_text().startswith("<b>sure</b> gold 1000")
+        first.locator("summary").click()
+        for arm in ("stepback@6", "rstar@4"):
+            first.get_by_text(arm).click()
+        assert HOSTILE.strip() in first.locator("pre:visible").first.inner_text()
+        assert all(text.isdigit() for text in first.locator("mark:visible").all_inner_texts())
+        assert first.locator(".cut:visible").count() == 1
+        assert first.locator(".node:visible").count() == 4
+        tab.fill("#filter", "q1")
+        assert tab.locator(".question").count() == 1
+
+        tab.set_viewport_size({"width": 375, "height": 700})
+        assert tab.evaluate("document.documentElement.scrollWidth") == 375
+
+    page(look)
+
+
+def test_the_page_says_what_it_leaves_out(workspace, monkeypatch):
+    workspace.run()
+    monkeypatch.setattr(browser, "MOST_BYTES", 15_000)
+    write_page(RESULTS, None, Path("report.html"))
+    shown = Path("report.html").read_text().partition('id="left-out">')[2].split()[:3]
+    assert (0 < int(shown[0]) < 6, shown[1:]) == (True, ["of", "6"])
+
+
+def test_workers_give_the_same_run_as_one_process(workspace, monkeypatch):
+    workspace.set(
+        arms={"sc": {"samples": 5, "reducers": ["cisc"]}, "stepback": {}, "rstar": {"rollouts": 2}}
+    )
+    whole = workspace.run()
+    monkeypatch.setattr(searches, "_GROUP_EVENTS", 1)
+    monkeypatch.setattr(stored, "_PARALLEL_FROM", 2)
+    assert workspace.run() | {"run": None} == whole | {"run": None}
+    assert searches.count_parts(RESULTS) == 6
+    assert tallybench("audit", "sc/cisc", "--reparse", "--json")["figure"] == row(
+        whole, "sc/cisc@5"
+    )
+
+
+def test_repeats_show_regeneration_apart(workspace):
+    workspace.set(repeats=3, arms={"greedy": {}, "sc": {"samples": 3}})
+    summary = workspace.run()
+    assert row(summary, "sc@1")["regeneration"]["sd"] > 0
+    assert row(summary, "greedy@1")["regeneration"] is None
+    assert "SD over" in tallybench("show")
+    pool = summary["diagnostics"]["pool"]["budgets"][-1]
+    assert pool["pass_at_k"] == pytest.approx(row(summary, "sc@3")["diagnostics"]["found"])
+    assert pool["pass_at_k"] > pool["vote"] > pool["most_right"] > pool["all_right"]
+
+
+def test_show_names_the_method_to_use(workspace):
+    rows = workspace.run()["rows"]
+    picked = tallybench("show", "--budget", 200, "--json")
+    assert picked["accuracy"] == max(r["accuracy"] for r in rows if r["output_tokens"] <= 200)
+    picked = tallybench("show", "--accuracy", 80, "--axis", "total", "--json")
+    assert picked["cost"] == min(r["total_tokens"] for r in rows if r["accuracy"] >= 0.8)
+    assert "did not choose it" in tallybench("show", "--accuracy", 80)
+    with pytest.raises(TallyError, match="costs start at"):
+        tallybench("show", "--budget", 1)
+
+
+def test_exports_carry_their_run_and_keep_text_inert(workspace):
+    Path("questions.jsonl").rename("=a|b_<c>.jsonl")
+    workspace.set(
+        data={"path": "=a|b_<c>.jsonl"}, arms={"sc": {"samples": 3, "reducers": ["best_of_n"]}}
+    )
+    summary = workspace.run()
+    files = tallybench("export", "out", "--format", "all", "--json")["files"]
+    assert {Path(file).suffix for file in files} == {".csv", ".md", ".tex", ".svg"}
+    for text in (Path(file).read_text() for file in files):
+        assert summary["run"] in text
+        assert summary["parser"]["hash"] in text
+    with Path("out/results.csv").open() as file:
+        assert [float(r["accuracy"]) for r in csv.DictReader(file)] == [
+            r["accuracy"] for r in summary["rows"]
+        ]
+    assert r"=a\|b\_\<c\>.jsonl" in Path("out/results.md").read_text()
+    assert r"sc/best\_of\_n\dag{}" in Path("out/results.tex").read_text()
+    assert Path("out/verdicts-output.tex").read_text().partition("\\begin")[2].isascii()
+    ElementTree.parse("out/accuracy-output.svg")
+
+    Path("out/results.md").write_text("my edits")
+    with pytest.raises(TallyError, match="exists already"):
+        tallybench("export", "out", "--format", "markdown")
+    assert Path("out/results.md").read_text() == "my edits"
+    summary["rows"][0]["arm"] = "=HYPERLINK(1)"
+    assert '"\'=HYPERLINK(1)"' in as_csv(Table("", summary["rows"], ()), summary)
+
+
+def keep(workspace, name, accuracy, **changes):
+    shutil.rmtree("results", ignore_errors=True)
+    workspace.set(state=f"state-{name}", **changes)
+    workspace.run(ScriptedEngine(lambda *arguments: script(*arguments, accuracy=accuracy)))
+    shutil.copytree("results", name)
+
+
+def test_compare_pairs_runs_and_refuses_those_that_cannot_be(workspace, smollm):
+    write_questions(24)
+    keep(workspace, "weak", 0.1, arms={"greedy": {}, "sc": {"samples": 3}})
+    keep(workspace, "strong", 1, arms={"greedy": {}, "sc": {"samples": 5}}, model=smollm)
+    found = tallybench("compare", "weak", "strong", "--json")
+    weak, strong = (run["figures"] for run in found["runs"])
+    assert list(strong) == ["greedy@1", "sc@3"]
+    assert strong["sc@3"]["difference"] == pytest.approx(1 - weak["sc@3"]["accuracy"])
+    assert (strong["sc@3"]["verdict"], strong["sc@3"]["low"] > 0) == ("better", True)
+    assert "The tokenizers differ" in tallybench("compare", "weak", "strong")
+    assert not tallybench("compare", "strong", "results", "--json")["flags"]
+
+    keep(workspace, "reparsed", 1, parser="data/parsers/strict.py")
+    keep(workspace, "smaller", 1, data={"size": 23})
+    for other, cause in {"reparsed": "different parsers", "smaller": "different slices"}.items():
+        with pytest.raises(TallyError, match=cause):
+            tallybench("compare", "strong", other)
+
+
+def test_a_plan_spends_nothing_and_improves_once_a_run_exists(workspace):
+    workspace.set(data={"size": 3}, prices={"generator": {"prompt": 1e6, "output": 1e6}})
+    before = tallybench("plan", "--prompts", "--json")
+    assert before["cached"]["model_calls"] == 0
+    assert before["arms"]["sc"]["model_calls"] == 48
+    assert before["new"]["money"] == pytest.approx(before["new"]["total_tokens"])
+    assert before["smallest_difference"] is None
+    assert before["prompts"]["A1"].endswith("[assistant]\nStep 1:")
+    assert not tallybench("cache", "info", "--json")["models"]
+
+    workspace.run(engine := ScriptedEngine())
+    after, spent = tallybench("plan", "--json"), sum(c.output_tokens for c in engine.completions)
+    assert (after["new"]["model_calls"], after["cached"]["output_tokens"]) == (0, spent)
+
+    workspace.set(data={"size": 6})
+    planned = tallybench("plan", "--json")["new"]
+    assert "to pay" in tallybench("plan")
+    engine = ScriptedEngine()
+    assert workspace.generate(engine) == planned["model_calls"]
+    spent = sum(done.output_tokens for done in engine.completions)
+    assert planned["output_tokens"] == pytest.approx(spent, rel=0.05)
