@@ -22,7 +22,7 @@ from tallybench.engines.weights import Source
 from tallybench.pipeline.workspace import create_workspace
 from tallybench.settings import load_settings
 
-SAMPLES, TOKENS, CONCURRENCY = 40, 150, 64
+SAMPLES, TOKENS, CONCURRENCY = 200, 150, 64
 QUESTIONS = {"small": 10, "large": 99}
 
 

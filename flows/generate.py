@@ -33,5 +33,6 @@ async def generate() -> None:
 
 
 if __name__ == "__main__":
-    with reported(), orchestrator:
+    with reported():
+        orchestrator.wait()
         asyncio.run(generate())

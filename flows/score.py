@@ -26,5 +26,6 @@ def score() -> None:
 
 
 if __name__ == "__main__":
-    with reported(), orchestrator:
+    with reported():
+        orchestrator.wait()
         score()

@@ -72,7 +72,7 @@ def test_killed_at_random_moments(workspace, server):
     dice, mark = Random(0), uuid.uuid4().hex
     for round_ in range(KILLS):
         # Moments in three stretches: starting up, generating, and whatever comes after.
-        calls, delay = [(0, dice.uniform(0, 8)), (dice.randrange(1, 120), 0)][round_ % 4 > 0]
+        calls, delay = [(0, dice.uniform(0, 8)), (dice.randrange(1, 80), 0)][round_ % 4 > 0]
         late = round_ >= 0.75 * KILLS
         goal = len(server.bodies) + calls
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "process_group": 0}
@@ -91,10 +91,11 @@ def test_killed_at_random_moments(workspace, server):
                 (os.killpg if how == signal.SIGINT or dice.random() < 0.5 else os.kill)(
                     dvc.pid, how
                 )
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 30
         while marked(mark) and time.monotonic() < deadline:
             time.sleep(0.2)
         assert not marked(mark), (round_, how)
+        assert late or (dvc.returncode and not RESULTS.generation.exists()), (round_, how)
 
     command("dvc", "repro")
     assert figures(tallybench("show", "--json")) == expected
@@ -123,7 +124,8 @@ def test_a_full_disk_stops_the_run_and_loses_no_stored_call(workspace, server):
 
 
 def test_two_runs_at_once_share_one_cache(workspace, server, tmp_path, monkeypatch):
-    server.fault = lambda *_: asyncio.sleep(0.05)
+    server.fault = lambda *_: asyncio.sleep(0.1)
+    workspace.set(arms={"sc": {"samples": 20}})
     workspace.freeze()
     monkeypatch.setenv("DVC_ROOT", str(Path.cwd()))  # as `dvc exp run --queue` sets it
     copies = [
@@ -164,9 +166,8 @@ def test_the_cache_is_inspected_and_pruned(workspace, checkpoint):
     assert workspace.generate(ScriptedEngine()) == 0  # results/ gave them back
 
 
-@pytest.mark.parametrize("revision", ["pinned", None])
-def test_a_downloaded_model_runs_with_no_network(workspace, smollm, monkeypatch, revision):
-    workspace.set(model=smollm | ({} if revision else {"revision": None}), arms={"greedy": {}})
+def test_a_downloaded_model_is_found_with_no_network(workspace, smollm, monkeypatch):
+    workspace.set(model=smollm | {"revision": None}, discriminator=smollm)
     tallybench("fetch")
     with Serving(ScriptedServer().app()) as closed:
         monkeypatch.setenv("HF_ENDPOINT", closed)

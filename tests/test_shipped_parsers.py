@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -9,6 +10,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from tallybench import shipped
+from tallybench.parsers import execute
 
 FOLDER = Path(__file__).parents[1] / "data" / "parsers"
 CANONICAL = re.compile(r"0|-?[1-9][0-9]*(/[1-9][0-9]*)?|-?(0|[1-9][0-9]*)\.[0-9]*[1-9]")
@@ -717,3 +721,20 @@ def test_default_agrees_with_the_correctness_flags_of_gpt3_solutions(shared):
     rows = read_lines(shared / "data" / "completions" / "openai_examples.jsonl.gz")
     flags = [default(row["text"], "stop")[0] == row["gold"] for row in rows]
     assert flags == [row["source_correct"] for row in rows]
+
+
+def test_the_default_parsers_shortcut_changes_no_reading():
+    default = execute(shipped.parser_files()["default"].read_bytes(), "default.py")
+    words = "\n|\n|\n| | |.|3 + 4 = 7|12|The answer is 5|#### |answer"
+    words += "|if|if the|per|no|not|wait, no|-|$|*|'|\"|~~|=|("
+    words += (
+        "|Question|q|Q. |New question|Problem|example 2|user|How many|?|:|]|sub-question 1|step|{|}"
+    )
+    dice, pieces = random.Random(0), words.split("|")
+    for _ in range(6000):
+        ending = dice.choice(["The answer is ", "#### "]) + dice.choice(
+            ["18", "$1,200.", "2.5.", "1,2", "7.."]
+        )
+        text = "".join(dice.choices(pieces, k=dice.randrange(8))) + "\n" + ending
+        assert default.parse(text, "stop") == default._parse_whole(text, "stop"), text
+    assert default._parse_ending.cache_info().hits > 1000

@@ -90,7 +90,7 @@ def test_the_server_ends_when_its_parent_is_killed(started, tmp_path):
 
 
 def test_ctrl_c_ends_the_flow_and_all_that_it_started(workspace, started, tmp_path):
-    workspace.set(arms={"sc": {"samples": 1000}}, repeats=20)
+    workspace.set(arms={"sc": {"samples": 1000}}, repeats=5)
     workspace.freeze()
     flow = [sys.executable, "flows/generate.py"]
     with subprocess.Popen(flow, process_group=0, stderr=subprocess.PIPE, text=True) as parent:

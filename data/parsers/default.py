@@ -6,6 +6,7 @@ All work is done on a lower-cased copy of the same length, so that spans fit the
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 Span = tuple[int, int]
@@ -631,8 +632,7 @@ def _is_run_on(text: str, rule: str, start: int, question: re.Match[str]) -> boo
     return question[0] != "\n" and (worked or "?" not in asked or bool(DIGIT.search(asked)))
 
 
-def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | None]:
-    """Return the canonical answer or None, the rule or the reason, and the answer's span."""
+def _parse_whole(text: str, finish: str) -> Result:
     text, start, cut = _normalised(text), 0, finish == "length"
     if turn := END_OF_TURN.search(text):
         text, cut = text[: turn.start()], False
@@ -654,3 +654,26 @@ def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | No
         start = question.start() + 1
     result = _read(text, start, len(text), cut)
     return earlier if result[1] == "no-answer" and earlier[0] else result
+
+
+# Most replies end in a line that only states the answer. Unless what comes before it could hold a
+# tag, a field or a new question, that line decides alone, and such lines repeat.
+PLAIN_ENDING = re.compile(r"(?:The answer is|####) \$?\d[\d,.]{0,30}", re.ASCII)
+ASKING_LINE = re.compile(r"\n[ *#]*+(?:q|ne|another|problem|ex|user|human|instruction)")
+_parse_ending = lru_cache(maxsize=4096)(_parse_whole)
+
+
+def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | None]:
+    """Return the canonical answer or None, the rule or the reason, and the answer's span."""
+    start = text.rfind("\n") + 1
+    if (
+        finish != "length"
+        and PLAIN_ENDING.fullmatch(text, start)
+        and text.isascii()
+        and not any(map(text.__contains__, "?:<[\\"))
+        and not ASKING_LINE.search(text.lower())
+    ):
+        answer, rule, span = _parse_ending(text[start:], finish)
+        if span and rule in ("answer-phrase", "hash-marker"):
+            return answer, rule, (start + span[0], start + span[1])
+    return _parse_whole(text, finish)

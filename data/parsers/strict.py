@@ -4,11 +4,11 @@ import re
 from fractions import Fraction
 
 _PLAIN = r"(?:\d{1,3}(?:(?:,|\{,\}|,?\\[,!])\d{3}){1,12}|\d{1,40}|(?=\.\d))(?:\.\d{1,40})?"
+# Each branch starts with a plain letter, which lets the search skip ahead.
 MARKER = re.compile(
-    r"(?P<hash_marker>####)|(?P<boxed>\\boxed\{)|(?P<answer_tag><answer>)"
-    r"|(?P<json>\"(?:final_)?answer\" ?:)|(?P<answer_phrase>answer is\b)"
-    r"|(?P<answer_label>answer\**:)",
-    re.IGNORECASE | re.ASCII,
+    rb"#(?P<hash_marker>###)|\\(?P<boxed>boxed\{)|<(?P<answer_tag>answer>)"
+    rb"|\"(?P<json>(?:final_)?answer\" ?:)"
+    rb"|answer(?:(?P<answer_phrase> is\b)|(?P<answer_label>\**:))"
 )
 VALUE = re.compile(
     r"(?:[\s:*\"$€£]|\\[$(\[]|\\text(?:bf)?\{){0,20}(?P<number>(?P<sign>[-−])?(?:\\?[$€£])?"
@@ -29,6 +29,8 @@ END_OF_REPLY = re.compile(r"\n(?:Q|Question):|<\|(?:endoftext|im_end|eot_id)\|>"
 
 
 def _canonical(number: re.Match[str]) -> str | None:
+    if number["number"].isdigit():
+        return str(int(number["number"]))
     top, bottom = (
         Fraction(re.sub(r"[^0-9.]", "", literal))
         for literal in (number["top"] or number["plain"], number["bottom"] or number["over"] or "1")
@@ -51,7 +53,7 @@ def parse(text: str, finish: str) -> tuple[str | None, str, tuple[int, int] | No
         return None, "unclosed-thinking", None
     result: tuple[str | None, str, tuple[int, int] | None]
     result, previous = (None, "truncated" if finish == "length" else "no-marker", None), start
-    for marker in MARKER.finditer(text, start):
+    for marker in MARKER.finditer(text.encode("ascii", "replace").lower(), start):
         if result[0] and END_OF_REPLY.search(text, previous, marker.start()):
             break
         previous = marker.start()

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -49,9 +49,13 @@ class Parser:
         self.source = source
         self.path = path
         self.hash = sha256(source)
+        self._busy_since = time.monotonic()
+        try:
+            with self.watched():
+                module = execute(source, path)
+        except (Exception, SystemExit, _Hung) as error:
+            raise self._blame(error, "while loading") from error
         self._busy_since = math.inf
-        with self.watched():
-            module = self._blamed("while loading", execute, source, path)
         if not callable(getattr(module, "parse", None)):
             raise TallyError(f"The parser {path} defines no function parse(text, finish).")
         self._parse = module.parse
@@ -80,7 +84,13 @@ class Parser:
         return self._checked(text, call.completion.finish, f"{call.name} of {where}")
 
     def _checked(self, text: str, finish: str, sample: str) -> Parsed:
-        result = self._blamed(f"on {sample}", self._parse, text, finish)
+        self._busy_since = time.monotonic()
+        try:
+            result = self._parse(text, finish)
+        except (Exception, SystemExit, _Hung) as error:
+            self._busy_since = math.inf
+            raise self._blame(error, f"on {sample}") from error
+        self._busy_since = math.inf
         if fault := _fault(result, len(text)):
             raise TallyError(
                 f"The parser {self.path} returned {result!r:.100} on {sample}: {fault}"
@@ -88,26 +98,16 @@ class Parser:
         value, rule, span = result
         return Parsed(value, rule, None if span is None else (span[0], span[1]))
 
-    def _blamed(self, when: str, work: Callable[..., Any], *arguments: object) -> Any:
-        try:
-            try:
-                self._busy_since = time.monotonic()
-                return work(*arguments)
-            finally:
-                self._busy_since = math.inf
-        except _Hung:
-            message = (
+    def _blame(self, error: BaseException, when: str) -> TallyError:
+        if isinstance(error, _Hung):
+            return TallyError(
                 f"The parser {self.path} was still running after {PATIENCE_SECONDS:g} s {when}."
             )
-            raise TallyError(message) from None
-        except (Exception, SystemExit) as error:
-            frames = [
-                f for f in traceback.extract_tb(error.__traceback__) if f.filename == self.path
-            ]
-            line = f", line {frames[-1].lineno}," if frames else ""
-            raise TallyError(
-                f"The parser {self.path}{line} raised {type(error).__name__} {when}: {error}"
-            ) from error
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == self.path]
+        line = f", line {frames[-1].lineno}," if frames else ""
+        return TallyError(
+            f"The parser {self.path}{line} raised {type(error).__name__} {when}: {error}"
+        )
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -130,16 +130,16 @@ class Parser:
 
 
 def _fault(result: Any, length: int) -> str | None:
-    if not isinstance(result, tuple | list) or len(result) != 3:
+    if not isinstance(result, (tuple, list)) or len(result) != 3:
         return "expected (answer, rule, span)."
     value, rule, span = result
     if value is not None and not (isinstance(value, str) and is_canonical(value)):
         return "the answer must be None or a canonical string, such as '1200', '-0.5' or '1/3'."
     if not isinstance(rule, str) or not rule:
         return "the rule must be a name."
-    match span:
-        case None:
-            return None
-        case (int(start), int(end)) if 0 <= start <= end <= length:
-            return None
+    if span is None:
+        return None
+    start, end = span if isinstance(span, (tuple, list)) and len(span) == 2 else (None, None)
+    if isinstance(start, int) and isinstance(end, int) and 0 <= start <= end <= length:
+        return None
     return "the span must be None or (start, end) inside the text."

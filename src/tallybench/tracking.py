@@ -25,6 +25,7 @@ _ARTIFACTS = "run"
 def open_store(state: Path) -> Iterator[Any]:
     """The team's store if MLFLOW_TRACKING_URI is set, else our own SQLite file."""
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it would break --json
     from mlflow import MlflowClient, MlflowException
 
     for name in ("mlflow", "alembic"):

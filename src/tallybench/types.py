@@ -45,7 +45,9 @@ class Prompt:
     prefill: str = ""  # the start of the assistant's answer, which the model continues
 
 
-@dataclass(frozen=True, slots=True)
+# The records that a run holds by the million are not frozen, which takes five times as long to
+# build. They are shared, so never change one.
+@dataclass(slots=True, unsafe_hash=True)
 class Request:
     prompt: Prompt
     temperature: float
@@ -59,7 +61,7 @@ class Request:
     forced: str = ""  # score this text in place of writing one; the local engine only
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Completion:
     """What an engine returned. None means not measured; so does an empty per-token array."""
 
@@ -82,7 +84,7 @@ class Completion:
     watched: float | None = None  # the chance of the request's `watch`
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Call:
     """A model call, as one arm used it."""
 
@@ -133,7 +135,7 @@ class Search:
         return [event for event in self.trace if isinstance(event, Call)]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Parsed:
     value: str | None  # None: the text commits to no answer
     rule: str

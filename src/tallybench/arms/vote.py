@@ -9,7 +9,8 @@ from tallybench.types import Answers, Call, Decision
 
 def winner(answers: Iterable[str | None]) -> str | None:
     """The most frequent answer, the first seen on a tie. None casts no vote."""
-    votes = Counter(answer for answer in answers if answer is not None)
+    votes = Counter(answers)
+    votes.pop(None, None)
     return max(votes, key=votes.__getitem__, default=None)
 
 

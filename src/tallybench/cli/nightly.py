@@ -12,7 +12,7 @@ app = typer.Typer(no_args_is_help=True, help="Regression runs against accepted b
 EXIT_CODES = {"pass": 0, "could not run": 1, "regression": 3}  # a crash exits with 1 as well
 
 
-def _flows(scheduling: bool = False) -> tuple[Any, Any]:
+def _flows(scheduling: bool = False) -> dict[str, Any]:
     from tallybench.parsers import execute
     from tallybench.pipeline.orchestration import Orchestrator
     from tallybench.settings import load_settings
@@ -21,7 +21,9 @@ def _flows(scheduling: bool = False) -> tuple[Any, Any]:
     if not file.is_file():
         raise TallyError(f"{file} is missing: copy it from a new `tallybench init`.")
     orchestrator = Orchestrator(settings, scheduling)
-    return orchestrator, vars(execute(file.read_bytes(), str(file)))
+    flows = execute(file.read_bytes(), str(file))
+    orchestrator.wait()
+    return vars(flows)
 
 
 def _print_lines(lines: Any) -> None:
@@ -35,9 +37,7 @@ def run(as_json: Json = False) -> None:
     """Generate afresh and apply the gate. Exits with 0 on a pass, 3 on a regression, else 1."""
     from tallybench.report.nights import night_lines
 
-    orchestrator, flows = _flows()
-    with orchestrator:
-        report = flows["run_once"]()
+    report = _flows()["run_once"]()
     emit(report, as_json, lambda _: _print_lines(night_lines(report)))
     raise typer.Exit(EXIT_CODES[report["outcome"]])
 
@@ -59,6 +59,4 @@ def serve() -> None:
     from tallybench.regression.baselines import open_baselines
 
     open_baselines()  # better now than at two in the morning
-    orchestrator, flows = _flows(scheduling=True)
-    with orchestrator:
-        flows["serve"]()
+    _flows(scheduling=True)["serve"]()

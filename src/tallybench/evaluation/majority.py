@@ -61,7 +61,10 @@ def _winning_share(
         for bucket in rivals:
             ties, drawn = ways.shape
             grown = np.zeros((ties + 1, drawn + votes))
-            grown[:-1, :-1] = [np.convolve(row, terms[bucket][:votes]) for row in ways]
+            grown[:-1, :drawn] = ways  # the zeros after each row let one convolution serve them all
+            grown = np.convolve(grown.ravel(), terms[bucket][:votes])[: grown.size].reshape(
+                grown.shape
+            )
             grown[1:, votes:] += ways * terms[bucket][votes]
             ways = grown[:, : len(every) - votes]
         shared = (1 / np.arange(1, len(ways) + 1)) @ ways

@@ -1,5 +1,6 @@
 """The Prefect server that a flow reports to: the user's, or else a temporary one of our own."""
 
+import atexit
 import os
 import secrets
 import shutil
@@ -23,7 +24,7 @@ _COMMAND = (
 
 
 class Orchestrator:
-    """Make it before importing Prefect, which reads its settings then. Enter it to run flows."""
+    """Make it before importing Prefect, which reads its settings then. `wait` before a flow."""
 
     def __init__(self, settings: Settings, scheduling: bool = False):
         end_with_dvc()
@@ -45,28 +46,21 @@ class Orchestrator:
         self._log = self._saved.with_name(f"server-{os.getpid()}.log")
         self._server = Server("Prefect's server", _COMMAND, env, login, self._log, str(self._home))
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{self._server.port}/api"
+        atexit.register(self._close, self._server)  # first, so that it runs after Prefect's own
 
-    def __enter__(self) -> None:
+    def wait(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while self._server and not self._server.is_listening():
             if time.monotonic() > deadline:
                 raise self._server.error(f"did not start in {_START_SECONDS} s")
             time.sleep(0.05)
 
-    def __exit__(self, *_: object) -> None:
-        if not self._server:
-            return
-        from prefect.events.worker import EventsWorker
-        from prefect.logging.handlers import APILogWorker
-
-        # At exit they would retry a server that has gone.
-        EventsWorker.drain_all(timeout=5)
-        APILogWorker.drain_all(timeout=5)
+    def _close(self, server: Server) -> None:
         with (
             suppress(OSError, sqlite3.Error),  # it only makes the next start quicker
             replacing(self._saved) as copy,
             closing(sqlite3.connect(self._home / "prefect.db")) as database,
         ):
             database.execute("VACUUM INTO ?", (str(copy),))
-        self._server.stop()
+        server.stop()
         self._log.unlink(missing_ok=True)

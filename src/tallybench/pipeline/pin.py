@@ -5,11 +5,11 @@ from contextlib import closing, suppress
 from importlib.metadata import version
 from typing import Any
 
-from tallybench import shipped
 from tallybench.arms import Arm, load_arms, user_arm_files
 from tallybench.calls.cache import CallCache
 from tallybench.engines.pinning import features, pin_model
-from tallybench.files import hash_file, hash_value
+from tallybench.files import hash_file
+from tallybench.pipeline.origin import source_hash
 from tallybench.pipeline.presets import preset_models
 from tallybench.settings import ModelSettings, Settings
 from tallybench.store.formats import write_record
@@ -39,7 +39,7 @@ def make_pin(settings: Settings) -> dict[str, Any]:
     pin = {
         "models": models,
         "libraries": {name: version(name) for name in _LIBRARIES},
-        "source": _source_hash(),
+        "source": source_hash(),
         "arms": {name: hash_file(file) for name, file in user_arm_files(settings.arms).items()},
     }
     if settings.engine.kind == "vllm":
@@ -82,11 +82,6 @@ def _check_fit(arm: Arm, pin: dict[str, Any], role: str) -> None:
             f"skip or break the thinking of {pin['name']}. Remove the arm, or turn "
             f"{_SECTIONS[role]}.thinking off."
         )
-
-
-def _source_hash() -> str:
-    files = [*shipped.PACKAGE.rglob("*.py"), *shipped.parser_files().values()]
-    return hash_value(sorted({hash_file(path) for path in files}))
 
 
 def refill_cache(settings: Settings, results: RunFolder) -> None:

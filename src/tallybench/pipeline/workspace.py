@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tallybench import shipped
 from tallybench.git import git
+from tallybench.pipeline.origin import REQUIREMENTS, VENDOR, record_origin
 from tallybench.settings import Settings
 from tallybench.types import TallyError
 
@@ -16,7 +17,7 @@ def create_workspace(folder: Path) -> None:
     for key in _IN_THE_WHEEL:
         files = files[key]
     names = [name for name in files if name != "pyproject.toml"]
-    if taken := [name for name in names if (folder / name).exists()]:
+    if taken := [name for name in (*names, REQUIREMENTS, VENDOR) if (folder / name).exists()]:
         raise TallyError(f"{folder / taken[0]} exists already: choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     if git("init", "--quiet", folder=folder) is None:
@@ -28,7 +29,7 @@ def create_workspace(folder: Path) -> None:
             shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copyfile(source, target)
-    git("add", *names, folder=folder)
+    git("add", *names, *record_origin(folder), folder=folder)
 
 
 def fetch(settings: Settings, starter: Path) -> list[str]:

@@ -54,11 +54,11 @@ class Profile:
         body = {"prompt": prompt, "logprobs": wire.TOP_LOGPROBS if self.logprobs else None} | body
         return await endpoint.call("/completions", body, wire.read_reply)
 
-    async def probe(self, endpoint: Endpoint, text: str) -> wire.Reply:
+    async def probe(self, endpoint: Endpoint, text: str, **fields: object) -> wire.Reply:
         prompt = [{"role": "user", "content": text}] if self.api == "chat" else text
         uncached = {"cache_prompt": False} if self.extras else {}
         room = 2 if self.logprobs else 16
-        return (await self.send(endpoint, prompt, room, {"temperature": 0, **uncached}))[0]
+        return (await self.send(endpoint, prompt, room, {"temperature": 0} | uncached | fields))[0]
 
 
 async def _card(endpoint: Endpoint, model: str) -> wire.ModelCard:
@@ -101,7 +101,7 @@ async def gives_top_logprobs(endpoint: Endpoint, profile: Profile) -> bool:
     if not profile.logprobs:
         return False
     try:
-        reply, _ = await profile.send(endpoint, _PROBES[4], 1, {"temperature": 0, "logprobs": TOP})
+        reply = await profile.probe(endpoint, _PROBES[4], logprobs=TOP)
     except Refused:
         return False
     # Not all of them: tokens that print alike share one entry in vLLM's form.
