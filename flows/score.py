@@ -27,5 +27,6 @@ def score() -> None:
 
 if __name__ == "__main__":
     with reported():
+        steps.warm_up()
         orchestrator.wait()
         score()

@@ -151,6 +151,10 @@ class Decision:
     variant: str = ""
     details: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def cited(self) -> tuple[str, ...]:
+        return self.used if self.used == self.voters else (*self.used, *self.voters)
+
 
 @dataclass(frozen=True, slots=True)
 class Cost:

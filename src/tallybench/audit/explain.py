@@ -20,12 +20,12 @@ def explain(
     options, cuts, tree = arm and arm.options, {}, None
     if isinstance(options, stepback.Options):
         found = stepback.branches(search.trace, options, decision.variant)
-        cuts = {f"sample/{branch.cut['draft']}": branch.cut for branch in found}
+        cuts = {f"sample/{branch.cut['draft']}": branch for branch in found}
     if isinstance(options, rstar.Options):
         tree = rstar.tree_of(search.trace, values_of(parsed), options, decision.budget)
 
     calls, tools, voters = [], [], set(decision.voters)
-    for name in bill.charged((*decision.used, *decision.voters)):
+    for name in bill.charged(decision.cited):
         step, read = bill.steps[name], parsed.get(name)
         if not isinstance(step, Call):
             tools.append({"call": name, "outcome": step.outcome})
@@ -50,8 +50,9 @@ def explain(
     }
 
 
-def _cut(draft: Call, cut: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    if cut is None:
+def _cut(draft: Call, branch: stepback.Branch | None) -> dict[str, Any] | None:
+    """`at` is None where no suffix was drawn."""
+    if branch is None:
         return None
-    at = len("".join(split_steps(draft.text)[: cut["kept"]]))
-    return {key: cut[key] for key in ("steps", "kept", "flagged")} | {"at": at}
+    at = len("".join(split_steps(draft.text)[: branch.cut["kept"]])) if branch.suffixes else None
+    return {key: branch.cut[key] for key in ("steps", "kept", "flagged")} | {"at": at}

@@ -89,7 +89,7 @@ class Audit:
         repeats = [
             explain(search, outcome, self._answers.get(search_id(search), {}), self._run)
             for part in self._run.parts({question})
-            for searches in part.searches(arrays=())
+            for searches in part.searches(extras=())
             for search in searches
             for outcome in self._outcomes
             if search_id(search) == (outcome.question, outcome.arm, outcome.repeat)

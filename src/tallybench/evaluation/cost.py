@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from tallybench.settings import Prices
 from tallybench.types import Call, Cost, Note, ToolCall, Trace
@@ -28,11 +29,9 @@ class Bill:
         self.steps = {event.name: event for event in trace if not isinstance(event, Note)}
         self._prices = prices
         self._waiting = {name: step.after for name, step in self.steps.items() if step.after}
-        self._lines: dict[str, tuple[float, ...]] = {}
         self._hardware: dict[str, str] = {}
-        for name, step in self.steps.items():
-            self._lines[name] = self._line(step)
-        self._costs: dict[tuple[str, ...], tuple[Cost, tuple[str, ...]]] = {}
+        self._lines: dict[str, tuple[float, ...]] = {}  # filled as they are needed
+        self.known: dict[tuple[str, ...], tuple[Cost, tuple[str, ...]]] = {}  # by what is used
 
     def _line(self, step: Call | ToolCall) -> tuple[float, ...]:
         """The longest chain that ends here, in tokens and in seconds; then what adds up."""
@@ -65,11 +64,13 @@ class Bill:
 
     def cost(self, used: tuple[str, ...]) -> tuple[Cost, tuple[str, ...]]:
         """With the hardware that the calls ran on. Variants often use the same calls."""
-        if used not in self._costs:
-            self._costs[used] = self._total(self.charged(used))
-        return self._costs[used]
+        if used not in self.known:
+            self.known[used] = self._total(self.charged(used))
+        return self.known[used]
 
     def _total(self, names: list[str]) -> tuple[Cost, tuple[str, ...]]:
+        for name in filterfalse(self._lines.__contains__, names):
+            self._lines[name] = self._line(self.steps[name])
         serial, wall, *columns = zip((0.0,) * 11, *map(self._lines.__getitem__, names), strict=True)
         sums: list[float] = list(map(sum, columns))
         *tokens, calls, seconds, money = sums

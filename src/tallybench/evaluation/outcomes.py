@@ -39,7 +39,7 @@ def parse_all(searches: Searches, parser: Parser) -> ParsedRun:
 
 def decide(search: Search, answers: Answers, arm: Arm, bill: Bill) -> Iterator[Outcome]:
     for decision in arm.decide(search.trace, answers, arm.options):
-        cited = (*decision.used, *decision.voters)
+        cited = decision.cited
         if unknown := set(cited).difference(bill.steps):
             raise TallyError(f"Arm '{arm.name}' cites {min(unknown)}, not in its trace.")
         cost, hardware = bill.cost(cited)

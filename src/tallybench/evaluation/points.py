@@ -55,7 +55,7 @@ class Measured(NamedTuple):
     values: "array[float]"
 
 
-def wrong_concentration(votes: Mapping[str, float], gold: str) -> float:
+def wrong_concentration(votes: Mapping[str | None, float], gold: str) -> float:
     """The largest wrong answer's share of the wrong votes."""
     wrong = [count for answer, count in votes.items() if answer != gold]
     return max(wrong) / sum(wrong) if wrong else math.nan
@@ -66,17 +66,18 @@ def measure(
 ) -> Measured:
     """With `answers`, its voters are measured too. `cut_off` names the calls that hit the cap."""
     made, voters = outcome.decision, outcome.decision.voters
-    flags = (made.details.get("replay", False), made.details.get("fallback"))
+    fallback = made.details.get("fallback")
+    flags = (bool(made.details.get("replay")), fallback if fallback is None else bool(fallback))
     values = [*costs_of(outcome.cost), made.answer == gold, made.answer is not None, *flags]
     values += [outcome.vote_share, len(voters)]
     if answers is None or not voters:
         values += [None if answers is None else 0, None, None, None, None]
     else:
-        votes = Counter(answers.get(name) or "" for name in voters)
-        failed = votes.pop("", 0) / len(voters)
+        votes = Counter(map(answers.get, voters))
+        failed = votes.pop(None, 0) / len(voters)
         truncated = sum(name in cut_off for name in voters) / len(voters) if cut_off else 0
         values += [gold in votes, len(votes), wrong_concentration(votes, gold), failed, truncated]
-    numbers = array("d", [v if isinstance(v, int | float) else math.nan for v in values])
+    numbers = array("d", [math.nan if value is None else value for value in values])
     place = outcome.question, outcome.repeat
     return Measured(outcome.label, made.budget, place, outcome.hardware, numbers)
 

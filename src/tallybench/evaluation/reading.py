@@ -78,10 +78,11 @@ def _measure_part(part: Part, golds: Mapping[str, str], others: Sequence[Parser]
     for search in (search for of_question in searches for search in of_question):
         if not (arm := run.arm(search.arm)):
             continue
-        gold, place, bill = golds[search.question], (search.question, search.repeat), None
+        gold, place = golds[search.question], (search.question, search.repeat)
         cut_off = {call.name for call in search.calls if call.completion.finish == "length"}
         values = values_of(stored.get(search_id(search), {}))
-        measured = [measure(o, gold, values, cut_off) for o in decided.get(search_id(search), ())]
+        outcomes = decided.get(search_id(search), [])
+        measured = [measure(outcome, gold, values, cut_off) for outcome in outcomes]
         own.measured += measured
         own.workings.update(count_workings(search, arm, values, gold))
         if arm.name == run.baseline:
@@ -91,7 +92,10 @@ def _measure_part(part: Part, golds: Mapping[str, str], others: Sequence[Parser]
             if same := other == values:
                 sheet.measured += measured
             else:
-                bill = bill or Bill(search.trace, run.settings.prices)
+                bill = Bill(search.trace, run.settings.prices)
+                # Most decisions use the same calls under any parser. A replay's cost is altered.
+                plain = (o for o in outcomes if not o.decision.details.get("replay"))
+                bill.known = {o.decision.cited: (o.cost, o.hardware) for o in plain}
                 sheet.measured += [measure(o, gold) for o in decide(search, other, arm, bill)]
             if arm.name == run.baseline:
                 sheet.pools[place] = own.pools[place] if same else pool_of(search, other, gold)

@@ -13,11 +13,10 @@ from tallybench.evaluation.cost import Bill
 from tallybench.evaluation.outcomes import Searches, decide, search_id, values_of
 from tallybench.evaluation.points import Point, points_of
 from tallybench.settings import Settings, validate
-from tallybench.store.completions import ARRAYS
 from tallybench.store.formats import read_record
 from tallybench.store.run import RunFolder
 from tallybench.store.scores import Outcome, ParsedRun, read_answers, read_outcomes
-from tallybench.store.searches import count_parts, read_part
+from tallybench.store.searches import EXTRAS, count_parts, read_part
 from tallybench.store.tables import Questions, read_columns
 from tallybench.types import Search
 
@@ -98,7 +97,9 @@ class StoredRun:
             env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
         bare = replace(self, folder=RunFolder(self.folder.folder.resolve()))  # no loaded arms
-        started = [workers.submit(work, replace(part, run=bare), *arguments) for part in parts]
+        started = [
+            workers.submit(_in_worker, work, replace(part, run=bare), *arguments) for part in parts
+        ]
         return (started.pop(0).result() for _ in parts)
 
 
@@ -107,7 +108,12 @@ def _start_worker(parent: int) -> None:
 
     end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it
-    gc.set_threshold(200_000)  # a part is many small objects, and no cycles
+    gc.disable()  # a part is many small objects, which a collection would only walk in vain
+
+
+def _in_worker(work: Callable[..., T], *arguments: object) -> T:
+    gc.collect(0)  # what the last part left
+    return work(*arguments)
 
 
 @dataclass(frozen=True)
@@ -118,14 +124,14 @@ class Part:
     index: int
     questions: Collection[str]
 
-    def searches(self, arrays: Collection[str] | None = None) -> list[list[Search]]:
-        """By default with the per-token arrays that the arms' decisions may read."""
-        if arrays is None:
+    def searches(self, extras: Collection[str] | None = None) -> list[list[Search]]:
+        """By default with as much of each call as the arms' decisions may read."""
+        if extras is None:
             arms = self.run.arms
-            reducers = {name for arm in arms for name in getattr(arm.options, "reducers", ())}
-            arrays = ["logprobs", "confidence"] if reducers else []
-            arrays = ARRAYS if any(arm.method.endswith(".py") for arm in arms) else arrays
-        return read_part(self.run.folder, self.index, arrays, self.questions)
+            weighs = any(getattr(arm.options, "reducers", ()) for arm in arms)
+            extras = ["logprobs", "confidence"] if weighs else []
+            extras = EXTRAS if any(arm.method.endswith(".py") for arm in arms) else extras
+        return read_part(self.run.folder, self.index, extras, self.questions)
 
     def answers(self) -> ParsedRun:
         return read_answers(self.run.folder.answers, self.index, self.questions)

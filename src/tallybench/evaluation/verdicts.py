@@ -13,7 +13,7 @@ from tallybench.evaluation.baseline import Baseline
 from tallybench.evaluation.points import AXES, Point, Vector
 
 Finding = dict[str, Any]
-_LEAST_GAP = 0.01  # sizing a run for less than a point would give absurd numbers
+_LEAST_GAP = 0.02  # sizing a run for less would give absurd numbers
 _CLEAR_TRUNCATION_GAP = 0.02
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from tallybench.evaluation.outcomes import Searches, search_id
 from tallybench.guards import completeness, independence, rates
 from tallybench.guards.expectations import Row, Validator
-from tallybench.guards.independence import ARRAYS
+from tallybench.guards.independence import READS
 from tallybench.settings import Settings
 from tallybench.store.scores import ParsedRun
 from tallybench.types import TallyError
 
-__all__ = ["ARRAYS", "Observation", "enforce", "observe", "run_guards"]
+__all__ = ["READS", "Observation", "enforce", "observe", "run_guards"]
 
 Pools = Mapping[str, int | None]  # each arm's sample count
 

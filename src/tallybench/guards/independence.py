@@ -13,7 +13,7 @@ from tallybench.guards.expectations import Row, Validator, finding
 from tallybench.types import Completion, Search
 
 ALPHA = 0.001  # for each test, in each run
-ARRAYS = ("tokens", "surprisal")
+READS = ("request", "request_id", "tokens", "surprisal")
 _DISTRIBUTION = attrgetter("prompt", "model", "temperature", "top_p")
 _REMEDY = "The engine is repeating draws: check that it honours seeds and caches no replies."
 

@@ -1,12 +1,12 @@
 """The scoring tasks, in order: collect, parse, guard, aggregate and evaluate."""
 
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from tallybench import guards, shipped
-from tallybench.evaluation.diagnostics import diagnose
 from tallybench.evaluation.outcomes import parse_all
 from tallybench.evaluation.picks import frontier, usual_picks
 from tallybench.evaluation.points import AXES
@@ -22,6 +22,12 @@ from tallybench.store.run import Inputs, RunFolder
 from tallybench.store.scores import ANSWERS, DECISIONS, answers_table, outcomes_table
 from tallybench.store.tables import open_table, write_parts
 from tallybench.types import TallyError
+
+
+def warm_up() -> None:
+    """The slow imports, for while Prefect's server starts."""
+    import_module("great_expectations")
+    import_module("tallybench.evaluation.diagnostics")
 
 
 def collect(settings: Settings, frozen: Inputs, results: RunFolder) -> StoredRun:
@@ -45,7 +51,7 @@ def _parser(run: StoredRun) -> dict[str, str]:
 
 
 def _parse_part(part: Part, parser: Parser) -> pa.Table:
-    return answers_table(parse_all(part.searches(arrays=()), parser), parser.hash)
+    return answers_table(parse_all(part.searches(extras=()), parser), parser.hash)
 
 
 def parse(run: StoredRun) -> None:
@@ -54,7 +60,7 @@ def parse(run: StoredRun) -> None:
 
 
 def _observe_part(part: Part, pools: dict[str, int | None]) -> list[guards.Observation]:
-    return guards.observe(part.searches(guards.ARRAYS), part.answers(), pools)
+    return guards.observe(part.searches(guards.READS), part.answers(), pools)
 
 
 def inspect_samples(run: StoredRun) -> list[dict[str, Any]]:
@@ -87,6 +93,8 @@ def aggregate(run: StoredRun) -> None:
 
 
 def evaluate(run: StoredRun) -> None:
+    from tallybench.evaluation.diagnostics import diagnose  # slow, and no worker needs it
+
     folder, own = run.folder, _parser(run)
     others = [Parser.load(path, name) for name, path in shipped.parser_files().items()]
     reading, *rereadings = read_run(run, own, [p for p in others if p.hash != own["hash"]])

@@ -1,7 +1,7 @@
 """A plan in the terminal."""
 
 from tallybench.report.terminal import print_table, say
-from tallybench.report.wording import Record, number, percent
+from tallybench.report.wording import Record, number
 
 
 def print_plan(plan: Record) -> None:
@@ -23,9 +23,8 @@ def print_plan(plan: Record) -> None:
     scaled = plan["rehearsed_questions"] < plan["questions"]
     basis = f" All is scaled from {plan['rehearsed_questions']} questions." * scaled
     say(f"\nThe lengths of new calls are estimated from {plan['lengths_from']}.{basis}")
-    gap = plan["smallest_difference"]
-    reach = "no difference" if gap is None else f"differences from about {percent(gap)} points"
-    say(
-        f"With {plan['comparisons']} comparisons, this slice can resolve {reach}, if two methods "
-        f"disagree on {plan['assumed_disagreement']:.0%} of the questions."
-    )
+    gap, disagreement = plan["smallest_difference"], plan["assumed_disagreement"]
+    reach = "no difference" if gap is None else f"differences from about {100 * gap:.0f} points"
+    if gap and gap < disagreement:
+        reach += f", if two methods disagree on {disagreement:.0%} of the questions"
+    say(f"With {plan['comparisons']} comparisons, this slice can resolve {reach}.")

@@ -190,6 +190,8 @@ def provenance(summary: Summary) -> dict[str, str]:
 
 
 def cut_note(cut: Record) -> str:
+    if cut["at"] is None:
+        return "Not flagged, so not cut."
     flag = "an error is suspected" if cut["flagged"] else "not flagged"
     return f"Cut after {cut['kept']} of {cut['steps']} steps: {flag}."
 

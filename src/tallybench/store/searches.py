@@ -5,6 +5,7 @@ that a run of any size is read a part at a time.
 """
 
 import json
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cache, lru_cache
@@ -20,6 +21,7 @@ from tallybench.types import (
     Call,
     Completion,
     Event,
+    ModelRole,
     Note,
     Preamble,
     Prompt,
@@ -45,6 +47,9 @@ CALLS = pa.schema(
     | dict.fromkeys(["seconds", "engine_seconds", "watched"], _FLOAT)
     | dict.fromkeys(completions.ARRAYS, pa.binary())
 )
+# What scoring seldom needs. Without "request", a call keeps only its prefill and model.
+EXTRAS = ("request", "request_id", "software", "peak_gpu_bytes", *completions.ARRAYS)
+_ASKED = {"preamble", "user", "stop", *_REQUEST} - {"model"}
 TRACES = pa.schema(
     {"question": _TEXT, "arm": _TEXT, "repeat": _INT}
     | dict.fromkeys(["event", "name", "key", "kind", "data"], _TEXT)
@@ -66,6 +71,11 @@ def _preamble(text: str) -> Preamble:
 @lru_cache(maxsize=256)
 def _prompt(preamble: str, user: str, prefill: str, stop: tuple[str, ...]) -> Prompt:
     return Prompt(_preamble(preamble), user, stop, prefill)
+
+
+@lru_cache(maxsize=256)
+def _unread_request(prefill: str, model: ModelRole) -> Request:
+    return Request(Prompt(Preamble(), "", (), prefill), math.nan, math.nan, -1, -1, -1, model)
 
 
 def _call_row(question: str, call: Call) -> Row:
@@ -125,18 +135,18 @@ def count_parts(run: RunFolder) -> int:
 def read_part(
     run: RunFolder,
     part: int,
-    arrays: Collection[str] = completions.ARRAYS,
+    extras: Collection[str] = EXTRAS,
     questions: Collection[str] | None = None,
 ) -> list[list[Search]]:
-    """A row group's searches, by question. Per-token arrays that are not named are left empty."""
-    names = [name for name in CALLS.names if name in arrays or name not in completions.ARRAYS]
-    stored = read_columns(run.calls, names, part, questions)
-    prompts = map(
-        _prompt,
-        *(stored[name] for name in ("preamble", "user", "prefill")),
-        map(tuple, stored["stop"]),
-    )
-    requests = map(Request, prompts, *(stored[name] for name in _REQUEST if name in stored))
+    """A row group's searches, by question. Of `EXTRAS`, only those named are read."""
+    skipped = {*EXTRAS} - {*extras} | (set() if "request" in extras else {*_ASKED})
+    stored = read_columns(run.calls, [n for n in CALLS.names if n not in skipped], part, questions)
+    if "request" in extras:
+        texts = (stored[name] for name in ("preamble", "user", "prefill"))
+        prompts = map(_prompt, *texts, map(tuple, stored["stop"]))
+        requests = map(Request, prompts, *(stored[name] for name in _REQUEST if name in stored))
+    else:
+        requests = map(_unread_request, stored["prefill"], stored["model"])
     made = zip(requests, completions.from_columns(stored), strict=True)
     calls = dict(zip(zip(stored["question"], stored["key"], strict=True), made, strict=True))
 
