@@ -23,7 +23,7 @@ from tallybench.pipeline.workspace import create_workspace
 from tallybench.settings import load_settings
 
 SAMPLES, TOKENS, CONCURRENCY = 200, 150, 64
-QUESTIONS = {"small": 10, "large": 99}
+QUESTIONS = {"small": 2, "large": 99}
 
 
 class InstantServer:
@@ -126,6 +126,9 @@ def measure(options, scratch):
             for name in filter(options.wanted, contenders):
                 create_workspace(folder := scratch / size / name)
                 load = f"{QUESTIONS[size] * SAMPLES:,} calls"
+                if name == "Inspect" and size == "large":
+                    yield load, name, "skipped: it would take ten minutes"
+                    continue
                 if not (command := contenders[name](folder, url, QUESTIONS[size], options)):
                     yield load, name, "skipped: its command was not given"
                     continue

@@ -18,6 +18,7 @@ from tallybench.types import TallyError
 
 RUN_TAG = "tallybench.run"
 _EXPERIMENT = "tallybench"
+_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # not on empty traces
 _ARTIFACTS = "run"
 
 
@@ -61,7 +62,8 @@ def experiment_of(client: Any, state: Path, suffix: str = "") -> str:
     found = client.get_experiment_by_name(name)
     if found is None:
         own = not os.environ.get("MLFLOW_TRACKING_URI")
-        return str(client.create_experiment(name, (state / "artifacts").as_uri() if own else None))
+        artifacts = (state / "artifacts").as_uri() if own else None
+        return str(client.create_experiment(name, artifacts, _OPENS_ON_RUNS))
     if found.lifecycle_stage == "deleted":
         client.restore_experiment(found.experiment_id)
     return str(found.experiment_id)
@@ -119,6 +121,7 @@ def _tags(manifest: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, 
     source = model.get("source", {})
     tags = {
         RUN_TAG: manifest["id"],
+        "mlflow.note.content": f"Steps are budgets. See `tallybench show --run {manifest['id']}`.",
         "slice": summary["slice"],
         "prompts": summary["prompts"],
         "parser": summary["parser"]["hash"],
