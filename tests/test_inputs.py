@@ -130,6 +130,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("id,question,answer\n1,q,1\n,r,2\n", "line 3: the id is empty"),
         ("question,answer\nq,1\nr,\n", "line 3: the answer is empty"),
         ("question,result\nq,1\n", r"data\.columns\.answer to one of: question, result"),
+        ("How many?,1,\nTotal,1,\n", "line 2 is a spreadsheet's 'Total' row"),
         ("task,result\nq,1\n", r"data\.columns\.question"),
         ('question,answer\n"q,1\n', "Check its quotes"),
     ],

@@ -15,6 +15,8 @@ from tallybench.numbers import canonical
 from tallybench.types import TallyError
 
 _HEADER_WITHIN = 20  # rows; above it may stand a title
+_SHORTEST_QUESTION = 8  # characters; a line such as "Rows,250" is not one
+_SUMMARY_ROWS = ("total", "grand total", "sum", "average", "mean")
 _READS_BOTH_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -107,7 +109,8 @@ def _delimited(path: Path, key_columns: Collection[str], bare_pairs: bool) -> It
     for delimiter in "\t;,|" if bare_pairs else "":
         filled = (cells for cells in _reader(text, delimiter, False) if any(map(str.strip, cells)))
         first: list[str] = next(filled, [])
-        if len(first) == 2 and canonical(first[1]) and not canonical(first[0]):
+        is_pair = len(first) > 1 and not any(map(str.strip, first[2:]))
+        if is_pair and canonical(first[1]) and len(first[0]) >= _SHORTEST_QUESTION:
             return _below_header(path, text, delimiter, None)
     raise NoHeader(f"{path} needs a header row with a column named {' or '.join(key_columns)}.")
 
@@ -124,6 +127,8 @@ def _below_header(path: Path, text: str, delimiter: str, above: int | None) -> I
             place = f"{path}, line {reader.line_num}"
             if not any(map(str.strip, cells)) or cells == header:
                 continue
+            if cells[0].strip().lower() in _SUMMARY_ROWS:
+                raise TallyError(f"{place} is a spreadsheet's '{cells[0]}' row: delete it.")
             if any(map(str.strip, cells[len(header) :])):
                 raise TallyError(f"{place} has more cells than the header: quote its text.")
             named = [

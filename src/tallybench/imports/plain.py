@@ -25,7 +25,6 @@ _COLUMNS: Names = {
     "prompt_tokens": ("prompt_tokens", "input_tokens"),
     "output_tokens": ("output_tokens", "completion_tokens"),
 }
-_SUMMARY_ROWS = ("total", "grand total", "sum", "average", "mean")
 
 
 def column_names(given: Mapping[str, str]) -> Names:
@@ -62,8 +61,6 @@ def _sample(row: Row, cells: Mapping[str, Any]) -> Sample:
     identifier = _text(cells["id"]) or (question and sha256(question.encode())[:12])
     if not identifier:
         raise TallyError(f"{row.place} has neither 'question_id' nor 'question'.")
-    if identifier.lower() in _SUMMARY_ROWS and not cells["text"]:
-        raise TallyError(f"{row.place} is a spreadsheet's '{identifier}' row: delete it.")
     return Sample(
         row.place,
         identifier,
