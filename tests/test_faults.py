@@ -59,8 +59,30 @@ def marked(mark):
     return found
 
 
+def kill_a_run(how, whole_group, has_come, delay):
+    """Signals `dvc repro` a while after a moment has come. True if it was still running."""
+    mark = uuid.uuid4().hex
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "process_group": 0}
+    env = environment() | {"TEST_MARK": mark}
+    with subprocess.Popen(["dvc", "repro"], env=env, **options) as dvc:
+        while dvc.poll() is None and not has_come():
+            time.sleep(0.005)
+        time.sleep(delay)
+        assert dvc.poll() in (None, 0)
+        if landed := dvc.returncode is None:
+            (os.killpg if whole_group else os.kill)(dvc.pid, how)
+    deadline = time.monotonic() + 30
+    while marked(mark) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert not marked(mark)
+    if (lock := Path(".dvc/tmp/rwlock")).exists() and not lock.stat().st_size:
+        print("DVC left its lock file empty")
+        lock.unlink()  # as docs/formats.md says
+    return landed
+
+
 def test_killed_at_random_moments(workspace, server):
-    write_questions(3 * KILLS)
+    write_questions(2 * KILLS)
     workspace.set(state="reference")
     needed = workspace.generate()
     expected = figures(workspace.score())
@@ -69,39 +91,25 @@ def test_killed_at_random_moments(workspace, server):
     server.bodies.clear()
     server.fault = lambda *_: asyncio.sleep(0.01)
 
-    dice, mark = Random(0), uuid.uuid4().hex
-    for round_ in range(KILLS):
-        # Moments in three stretches: starting up, generating, and whatever comes after.
-        calls, delay = [(0, dice.uniform(0, 8)), (dice.randrange(1, 80), 0)][round_ % 4 > 0]
-        late = round_ >= 0.75 * KILLS
-        goal = len(server.bodies) + calls
-        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "process_group": 0}
-        with subprocess.Popen(
-            ["dvc", "repro"], env=environment() | {"TEST_MARK": mark}, **options
-        ) as dvc:
-            while (
-                dvc.poll() is None
-                and not RESULTS.generation.exists()
-                and (late or len(server.bodies) < goal)
-            ):
-                time.sleep(0.005)
-            time.sleep(dice.uniform(0, 14) if late else delay)
-            how = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)[round_ % 3]
-            with suppress(ProcessLookupError):  # Ctrl-C reaches the group; kill, either
-                (os.killpg if how == signal.SIGINT or dice.random() < 0.5 else os.kill)(
-                    dvc.pid, how
-                )
-        deadline = time.monotonic() + 30
-        while marked(mark) and time.monotonic() < deadline:
-            time.sleep(0.2)
-        assert not marked(mark), (round_, how)
-        assert late or (dvc.returncode and not RESULTS.generation.exists()), (round_, how)
+    dice = Random(0)
+    for number in range(KILLS):
+        how = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)[number % 3]
+        whole_group = how == signal.SIGINT or dice.random() < 0.5  # a terminal signals the group
+        goal = len(server.bodies) + dice.randrange(1, 60)
+        if number >= 0.75 * KILLS:  # while scoring, tracking or reporting
+            kill_a_run(how, whole_group, RESULTS.generation.exists, dice.uniform(0, 20))
+        elif number % 4:  # while generating
+            assert kill_a_run(how, whole_group, lambda n=goal: len(server.bodies) >= n, 0)
+            assert not RESULTS.generation.exists()
+        else:  # while starting
+            assert kill_a_run(how, whole_group, lambda: True, dice.uniform(0, 8))
 
     command("dvc", "repro")
     assert figures(tallybench("show", "--json")) == expected
     assert stored_calls() == needed
     asked = Counter(json.dumps(body) for body in server.bodies)
     assert asked.total() - len(asked) <= 3 * AT_ONCE * KILLS  # in flight, or awaiting one commit
+    print(f"{asked.total() - len(asked)} of {needed} calls were asked for again")
     assert not list(Path().rglob("*.part"))
 
 

@@ -89,7 +89,8 @@ def test_the_server_ends_when_its_parent_is_killed(started, tmp_path):
     assert all(gone(process.pid) for process in family)
 
 
-def test_ctrl_c_ends_the_flow_and_all_that_it_started(workspace, started, tmp_path):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_flow_and_all_that_it_started(workspace, started, tmp_path, how):
     workspace.set(arms={"sc": {"samples": 1000}}, repeats=5)
     workspace.freeze()
     flow = [sys.executable, "flows/generate.py"]
@@ -97,7 +98,7 @@ def test_ctrl_c_ends_the_flow_and_all_that_it_started(workspace, started, tmp_pa
         while parent.poll() is None and not any((tmp_path / "record").iterdir()):
             time.sleep(0.1)
         family = psutil.Process(parent.pid).children(recursive=True)
-        os.killpg(parent.pid, signal.SIGINT)  # as a terminal does
+        os.killpg(parent.pid, how)  # as a terminal does
         said = parent.communicate()[1]
     assert (parent.returncode, said.splitlines()[-1]) == (130, INTERRUPTED)
     assert len(family) >= 3  # Prefect's server, the lifeline and vLLM

@@ -1,5 +1,6 @@
 """Processes that must not outlive the one that wanted them."""
 
+import asyncio
 import os
 import signal
 import socket
@@ -7,15 +8,15 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from tallybench.types import TallyError
 
-_LOG_LINES = 25
+_LOG_LINES, _GRACE_SECONDS = 25, 15
 
 
 def last_lines(text: str) -> str:
@@ -68,6 +69,28 @@ class Server:
         self._process.communicate()  # closes the lifeline and waits
 
 
+@contextmanager
+def cancelled_by_sigterm() -> Iterator[None]:
+    """As by Ctrl-C. Prefect's own handler raises inside any callback, which may swallow it."""
+    task, loop, received = asyncio.current_task(), asyncio.get_running_loop(), []
+    if task is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def cancel(*_: object) -> None:
+        received.append(loop.call_soon_threadsafe(task.cancel))
+
+    previous = signal.signal(signal.SIGTERM, cancel)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if received:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 def end_with(pid: int) -> None:
     """Terminate this process once that one has gone, however it went."""
 
@@ -77,6 +100,8 @@ def end_with(pid: int) -> None:
             while other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.2)
         os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_GRACE_SECONDS)
+        os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 

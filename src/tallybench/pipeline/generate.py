@@ -18,6 +18,7 @@ from tallybench.pipeline.calling import open_dispatcher
 from tallybench.pipeline.canary import canary_repeats
 from tallybench.pipeline.job import Job
 from tallybench.pipeline.progress import Progress
+from tallybench.processes import cancelled_by_sigterm
 from tallybench.prompts import PromptPack
 from tallybench.settings import Settings, validate
 from tallybench.store.formats import read_record, write_record
@@ -138,7 +139,7 @@ async def generating(
     """Shows progress, stops the engines whatever happens, and writes the ledger on success."""
     started = time.monotonic()
     settings.state_folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=settings.state_folder) as scratch:
+    with cancelled_by_sigterm(), tempfile.TemporaryFile(dir=settings.state_folder) as scratch:
         generation = Generation(settings, frozen, Spool(scratch))
         dispatcher = generation.dispatcher
         try:
