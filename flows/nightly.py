@@ -29,13 +29,6 @@ def nightly(echo: bool = True) -> dict[str, Any]:
     return report
 
 
-def run_once() -> dict[str, Any]:
-    try:
-        return nightly(echo=False)
-    except FailedNight as failed:
-        return failed.report
-
-
 def serve() -> None:
     when, name = load_settings().nightly, Path.cwd().name
     try:

@@ -144,7 +144,10 @@ def test_nights(nights, workspace, monkeypatch):
         assert nights.run(down)["errors"] == ["<the server> is down"]
         with FileLock(".tallybench/nightly/lock"):
             assert "Another nightly" in nights.run()["errors"][0]
-    assert [h["report"]["outcome"] for h in heard] == ["regression"] * 3 + ["could not run"] * 2
+        Path("params.yaml").rename("away.yaml")
+        assert "No params.yaml" in command("tallybench", "nightly", "run", status=1)
+        Path("away.yaml").rename("params.yaml")
+    assert [h["report"]["outcome"] for h in heard] == ["regression"] * 3 + ["could not run"] * 3
     assert "&lt;the server&gt;" in heard[3]["text"]
 
     assert not command("git", "status", "--porcelain")

@@ -153,7 +153,7 @@ class Decision:
 
     @property
     def cited(self) -> tuple[str, ...]:
-        return self.used if self.used == self.voters else (*self.used, *self.voters)
+        return (*self.used, *(() if self.used == self.voters else self.voters))
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,9 +35,10 @@ def _print_lines(lines: Any) -> None:
 @app.command()
 def run(as_json: Json = False) -> None:
     """Generate afresh and apply the gate. Exits with 0 on a pass, 3 on a regression, else 1."""
+    from tallybench.pipeline.nightly import report_of
     from tallybench.report.nights import night_lines
 
-    report = _flows()["run_once"]()
+    report = report_of(lambda: _flows()["nightly"](echo=False))
     emit(report, as_json, lambda _: _print_lines(night_lines(report)))
     raise typer.Exit(EXIT_CODES[report["outcome"]])
 

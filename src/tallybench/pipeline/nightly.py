@@ -172,30 +172,48 @@ def _parser_effects(
     }
 
 
+def _blank_report() -> dict[str, Any]:
+    return {"outcome": "could not run", "checks": [], "errors": []}
+
+
+@contextmanager
+def _noting_errors(report: dict[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as raised:
+        if not isinstance(error := first_cause(raised), TallyError | OSError):
+            traceback.print_exc()
+        report["errors"].append(str(error) or repr(error))
+        if report["outcome"] == "pass":  # a pass that nobody can look up is not one
+            report["outcome"] = "could not run"
+
+
+def _announced(report: dict[str, Any]) -> dict[str, Any]:
+    if report["outcome"] != "pass":
+        with _noting_errors(report):
+            record.call_webhook(report, "\n".join(night_lines(report)))
+    return report
+
+
 def run_night(params: Path, starter: Path, make: Attempt = attempt) -> dict[str, Any]:
     """Never raises: whatever goes wrong, somebody has to hear of it."""
-    report: dict[str, Any] = {"outcome": "could not run", "checks": [], "errors": []}
-
-    @contextmanager
-    def noting_errors() -> Iterator[None]:
-        try:
-            yield
-        except Exception as raised:
-            if not isinstance(error := first_cause(raised), TallyError | OSError):
-                traceback.print_exc()
-            report["errors"].append(str(error) or repr(error))
-            if report["outcome"] == "pass":  # a pass that nobody can look up is not one
-                report["outcome"] = "could not run"
-
-    with noting_errors(), _alone(load_settings(params), "last", make) as bench:
-        with noting_errors():
+    report = _blank_report()
+    with _noting_errors(report), _alone(load_settings(params), "last", make) as bench:
+        with _noting_errors(report):
             report |= _judge(bench, starter)
-        with noting_errors():
+        with _noting_errors(report):
             record.log_night(
                 report, [run.folder for run in bench.runs], bench.settings.state_folder
             )
         write_record(bench.folder / "report.json", report)
-    if report["outcome"] != "pass":
-        with noting_errors():
-            record.call_webhook(report, "\n".join(night_lines(report)))
-    return report
+    return _announced(report)
+
+
+def report_of(flow: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Also when the flow never starts, as with bad settings or a Prefect server that is down."""
+    with _noting_errors(report := _blank_report()):
+        try:
+            return flow()
+        except FailedNight as failed:
+            return failed.report
+    return _announced(report)

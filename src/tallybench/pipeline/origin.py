@@ -15,14 +15,9 @@ REQUIREMENTS, VENDOR = "requirements.txt", "vendor"
 
 
 def source_hash() -> str:
-    code = (
-        path
-        for path in shipped.PACKAGE.rglob("*.py")
-        if "workspace" not in path.parts[len(shipped.PACKAGE.parts) :]
-    )
-    return hash_value(
-        sorted({hash_file(path) for path in (*code, *shipped.parser_files().values())})
-    )
+    """The same for a checkout and for its wheel, which holds the workspace's files too."""
+    files = {*shipped.PACKAGE.rglob("*.py")} - {*shipped.PACKAGE.glob("workspace/**/*.py")}
+    return hash_value(sorted({hash_file(p) for p in (*files, *shipped.parser_files().values())}))
 
 
 def _public(url: str) -> str:
