@@ -79,8 +79,8 @@ def _differences(summary: Summary, axis: str) -> Axes | None:
     ]
     if not matched:
         return None
-    title = f"points above SC at equal {wording.axis_name(axis)}"
-    axes, palette = canvas(title, "", (5.8, 1.0 + 0.23 * len(matched))), colours(summary)
+    title = f"points above SC, equal {axis.removesuffix('_tokens')}"
+    axes, palette = canvas(title, "", (4.6, 1.0 + 0.23 * len(matched))), colours(summary)
     axes.axvline(0, color=COLOURS["sc"], linewidth=1)
     for place, (row, verdict) in enumerate(matched):
         colour, resolved = palette[row["arm"]], verdict["verdict"] != "unresolved"
