@@ -12,6 +12,7 @@ from tallybench.evaluation.cost import Bill
 from tallybench.evaluation.outcomes import decide, parse_all, search_id, values_of
 from tallybench.evaluation.points import Measured, Point, gather_points, measure
 from tallybench.evaluation.rows import rows_of
+from tallybench.evaluation.statistics import resamples
 from tallybench.evaluation.stored import Part, StoredRun
 from tallybench.evaluation.verdicts import judge
 from tallybench.evaluation.workings import Workings, count_workings
@@ -51,7 +52,9 @@ def read_run(run: StoredRun, own: dict[str, str], others: Sequence[Parser]) -> l
     gold, repeats = run.folder.inputs.read_gold(), range(run.settings.repeats)
     references = [own, *(parser.reference for parser in others)]
     sheets = [_Sheet() for _ in references]
-    for found in run.each_part(_measure_part, gold, others):
+    parts = run.each_part(_measure_part, gold, others)
+    resamples(len(gold))  # cached, while the workers are busy
+    for found in parts:
         for sheet, more in zip(sheets, found, strict=True):
             sheet.add(more)
 

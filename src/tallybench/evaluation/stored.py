@@ -73,9 +73,13 @@ class StoredRun:
         second = {arm.name for arm in self.arms if arm.options.runs_on == "discriminator"}
         return [point for point in points or self.points() if point.arm not in second]
 
+    @cached_property
+    def _questions_by_part(self) -> list[set[str]]:
+        parts = range(count_parts(self.folder))
+        return [{*read_columns(self.folder.traces, ["question"], n)["question"]} for n in parts]
+
     def parts(self, questions: Questions = None) -> Iterator["Part"]:
-        for index in range(count_parts(self.folder)):
-            held = set(read_columns(self.folder.traces, ["question"], index)["question"])
+        for index, held in enumerate(self._questions_by_part):
             if wanted := held if questions is None else held.intersection(questions):
                 yield Part(self, index, wanted)
 
