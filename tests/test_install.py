@@ -18,8 +18,8 @@ def test_the_wheel_makes_a_workspace_that_names_it(tmp_path, monkeypatch):
     command("uv", "build", "--wheel", "--out-dir", "dist", REPOSITORY)
     (wheel,) = Path("dist").glob("*.whl")
     packed = set(zipfile.ZipFile(wheel).namelist())
-    tracked = command("git", "ls-files", "src", cwd=REPOSITORY).split()
-    assert {name.removeprefix("src/") for name in tracked} <= packed
+    source = (p for p in (REPOSITORY / "src").rglob("*.*") if "__pycache__" not in p.parts)
+    assert {path.relative_to(REPOSITORY / "src").as_posix() for path in source} <= packed
     assert any(name.endswith("/LICENSE") for name in packed)
 
     command(
