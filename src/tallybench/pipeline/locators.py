@@ -1,6 +1,7 @@
 """Run StepBack's locators on labelled solutions, with the workspace's model and prompts."""
 
 import asyncio
+import gc
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -71,6 +72,7 @@ async def _cut_all(
 
     async with AsyncExitStack() as stack:
         dispatcher = open_dispatcher(EngineFactory(settings, pin, progress.add_tokens))
+        stack.callback(gc.unfreeze)  # or native libraries report leaks at exit
         stack.push_async_callback(dispatcher.close)
         await stack.enter_async_context(progress.shown(dispatcher))
         return await asyncio.gather(*map(cut, range(len(solutions)), solutions))
