@@ -109,9 +109,9 @@ def _sensitivity(
     return {f: gate.smallest_drop(a, b, a.arm not in greedy) for f, (a, b) in pairs.items()}
 
 
-def accept(settings: Settings, starter: Path, make: Attempt = attempt) -> dict[str, Any]:
+def accept(settings: Settings, starter: Path) -> dict[str, Any]:
     baselines.check_replaceable()
-    with _alone(settings, "accept", make) as bench:
+    with _alone(settings, "accept", attempt) as bench:
         bench.prepare(starter)
         for _ in range(2):
             guards.enforce(bench.fresh().folder.read_summary()["guards"])

@@ -125,7 +125,7 @@ def evaluate(run: StoredRun) -> None:
         "sensitivity": sensitivity,
     }
     write_record(folder.summary, summary)
-    headline = ("accuracy", "output_tokens", "total_tokens")
+    headline = ("accuracy", *AXES)
     full_budgets = {row["arm"]: {key: row[key] for key in headline} for row in reading.rows}
     write_json(folder.metrics, {**full_budgets, "parser_hash": reading.parser["hash"]})
     checkout = describe_checkout(folder.inputs.parser.read_bytes())

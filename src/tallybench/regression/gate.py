@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from tallybench.evaluation.points import Point, Vector, at_full_budget
+from tallybench.evaluation.points import AXES, Point, Vector, at_full_budget
 from tallybench.evaluation.statistics import ALPHA, POWER, t_interval
 from tallybench.settings import Nightly
 
@@ -68,7 +68,7 @@ def _checks(night: Night, baseline: Night, figures: Sequence[str], limits: Night
     for figure in figures:
         now, then = night.points[figure], baseline.points[figure]
         found = [accuracy_check(now, then)]
-        for axis in ("output_tokens", "total_tokens"):
+        for axis in AXES:
             reach = limits.max_token_change * then.costs[axis].mean()
             found += _shift(axis, now.costs[axis], then.costs[axis], reach, reach)
         rates = (point.measures["failure_rate"] for point in (now, then))

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tallybench.evaluation.points import AXES
 from tallybench.evaluation.stored import StoredRun
 from tallybench.files import write_bytes
 from tallybench.report import browser, wording
-from tallybench.report.tables import AXES, tables_of
+from tallybench.report.tables import tables_of
 from tallybench.settings import Settings, validate
 from tallybench.store.run import RunFolder
 

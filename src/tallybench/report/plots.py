@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from tallybench.evaluation.points import AXES
 from tallybench.report import wording
 from tallybench.report.canvas import COLOURS, GREY, canvas, colours, svg
-from tallybench.report.tables import AXES
 from tallybench.report.wording import Record, Summary
 
 _MARKERS = "osD^vP<X>"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
+from tallybench.evaluation.points import AXES
 from tallybench.report import wording
 from tallybench.report.wording import Record, Summary, number, percent, points
 
-AXES = ("output_tokens", "total_tokens")
 _TENTHS, _HUNDREDTHS = partial(number, digits=1), partial(number, digits=2)
 
 
