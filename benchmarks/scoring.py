@@ -41,24 +41,24 @@ STEP = "After that the shop has {} + {} = {} boxes of {} left in the store room.
 ENDINGS = ["The answer is {}."] * 17 + ["So it has **{}** boxes.", "\\boxed{{{}}}", "#### {}"]
 
 
-def _text(dice, gold, ease):
-    steps = (STEP.format(*dice.choices(range(2, 400), k=4)) for _ in range(6))
-    answer = gold if dice.random() < ease else gold + int(dice.paretovariate(0.7))
-    return "".join(steps) + dice.choice(ENDINGS).format(answer)
+def _text(rng, gold, ease):
+    steps = (STEP.format(*rng.choices(range(2, 400), k=4)) for _ in range(6))
+    answer = gold if rng.random() < ease else gold + int(rng.paretovariate(0.7))
+    return "".join(steps) + rng.choice(ENDINGS).format(answer)
 
 
 def _searches(pattern, golds):
-    dice = Random(0)
-    noise = array("f", [dice.expovariate(3) for _ in range(100_000)])
-    ids = array("i", dice.choices(range(49152), k=100_000))
+    rng = Random(0)
+    noise = array("f", [rng.expovariate(3) for _ in range(100_000)])
+    ids = array("i", rng.choices(range(49152), k=100_000))
     logprobs, offsets = array("f", [-n for n in noise]), array("i", range(0, 3 * TOKENS, 3))
     for question, gold in golds.items():
-        ease, made = dice.betavariate(0.7, 0.7), {}
+        ease, made = rng.betavariate(0.7, 0.7), {}
         for call in {c.key: c for search in pattern for c in search.calls}.values():
-            at = slice(start := dice.randrange(len(ids) - TOKENS), start + TOKENS)
+            at = slice(start := rng.randrange(len(ids) - TOKENS), start + TOKENS)
             arrays = {"tokens": ids[at], "logprobs": logprobs[at], "surprisal": noise[at]}
             arrays["tokens"][0] = len(made)  # no two start alike
-            fields = {"text": _text(dice, int(gold.value), ease), "request_id": uuid.uuid4().hex}
+            fields = {"text": _text(rng, int(gold.value), ease), "request_id": uuid.uuid4().hex}
             made[call.key] = replace(
                 call.completion, output_tokens=TOKENS, offsets=offsets, **fields, **arrays
             )

@@ -35,6 +35,6 @@ async def generate(frozen: Path, results: Path) -> Path:
 
 if __name__ == "__main__":
     with stage("generate"):
-        warm_up(settings)
+        warm_up(FROZEN)
         orchestrator.wait()
         asyncio.run(generate(FROZEN.folder, RESULTS.folder))

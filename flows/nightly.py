@@ -13,6 +13,7 @@ from prefect.states import Completed, Failed
 from tallybench.errors import printable
 from tallybench.nightly import attempt, run_night
 from tallybench.pipeline.orchestration import plain_name
+from tallybench.project.staleness import PARAMS, STARTER
 from tallybench.report.artifacts import paragraphs
 from tallybench.report.nights import night_lines, night_title
 from tallybench.settings import load_settings
@@ -27,9 +28,7 @@ reports: list[dict[str, Any]] = []  # for the command that ran the flow
 
 @flow(name="nightly", flow_run_name="night in progress")
 def nightly(echo: bool = True) -> State[Any]:
-    reports.append(
-        report := run_night(Path("params.yaml"), Path("data/starter.jsonl"), attempt_as_task)
-    )
+    reports.append(report := run_night(PARAMS, STARTER, attempt_as_task))
     lines, title = list(night_lines(report)), printable(night_title(report))
     if echo:
         print(printable("\n".join(lines)), flush=True)

@@ -9,6 +9,13 @@ import pytest
 REPOSITORY = Path(__file__).parents[1]
 # Tests run side by side, and threads that wait by spinning would starve each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many processes compiles its imports
+_SLOWEST = ("staleness", "faults", "install", "nightly", "sweeps", "api", "dvc", "engine_contract")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no core is idle at the end."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in _SLOWEST)
 
 
 @pytest.fixture(scope="session")

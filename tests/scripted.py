@@ -20,15 +20,15 @@ def truth(user):
 
 def script(user, prefill, seed, temperature=0.7, accuracy=0.6):
     """(character, logprob) pairs. The random word makes honest samples part unpredictably."""
-    dice = Random(zlib.crc32(f"{user}{prefill}{seed if temperature else ''}".encode()))
-    value = truth(user) + (0 if dice.random() < accuracy else dice.randint(1, 3))
+    rng = Random(zlib.crc32(f"{user}{prefill}{seed if temperature else ''}".encode()))
+    value = truth(user) + (0 if rng.random() < accuracy else rng.randint(1, 3))
 
     def plain(text):
         return [(character, 0.0) for character in text]
 
-    word = [(letter, LETTER) for letter in dice.choices(string.ascii_lowercase, k=12)]
+    word = [(letter, LETTER) for letter in rng.choices(string.ascii_lowercase, k=12)]
     if user.endswith("reply None."):
-        return plain(dice.choice(["Step 2", "None"]))
+        return plain(rng.choice(["Step 2", "None"]))
     if user.endswith("most common answer?"):
         return plain("Solution 1")
     label = prefill.rpartition("\n")[2]

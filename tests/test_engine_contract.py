@@ -53,7 +53,7 @@ def generate(request, smollm, folder, tmp_path_factory):
             if not shutil.which("llama-server"):
                 pytest.skip("llama-server is not on PATH")
             command = ["llama-server", "-m", write_gguf(folder, scratch / "model.gguf")]
-            command += ["--alias", smollm["name"], "-c", 4096, "-np", 4]
+            command += ["--alias", smollm["name"], "-c", 4096, "-np", 4, "--threads", 1]
             url = stack.enter_context(serving(command, scratch / "log"))
             engine = {"kind": "server", "url": url}
         elif request.param == "vllm":

@@ -89,18 +89,18 @@ def test_killed_at_random_moments(workspace, server):
     server.bodies.clear()
     server.fault = lambda *_: asyncio.sleep(0.01)
 
-    dice = Random(0)
+    rng = Random(0)
     for number in range(KILLS):
         how = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)[number % 3]
-        whole_group = how == signal.SIGINT or dice.random() < 0.5  # a terminal signals the group
-        goal = len(server.bodies) + dice.randrange(1, 60)
+        whole_group = how == signal.SIGINT or rng.random() < 0.5  # a terminal signals the group
+        goal = len(server.bodies) + rng.randrange(1, 60)
         if number >= 0.75 * KILLS:  # while scoring, tracking or reporting
-            kill_a_run(how, whole_group, RESULTS.generation.exists, dice.uniform(0, 20))
+            kill_a_run(how, whole_group, RESULTS.generation.exists, rng.uniform(0, 20))
         elif number % 4:  # while generating
             assert kill_a_run(how, whole_group, lambda n=goal: len(server.bodies) >= n, 0)
             assert not RESULTS.generation.exists()
         else:  # while starting
-            assert kill_a_run(how, whole_group, lambda: True, dice.uniform(0, 8))
+            assert kill_a_run(how, whole_group, lambda: True, rng.uniform(0, 8))
 
     command("dvc", "repro")
     assert figures(tallybench("show", "--json")) == expected

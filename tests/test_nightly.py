@@ -37,22 +37,22 @@ def test_the_gates_numbers():
         assert found == pytest.approx(chances, abs=6e-4)
 
 
-def simulated(dice, ease, drop=0):
+def simulated(rng, ease, drop=0):
     def point(arm):
-        right = (dice.random(ease.shape) < ease - drop * ease / ease.mean()).astype(float)
-        costs = dict.fromkeys(gate.AXES, dice.gamma(4, 50, ease.shape))
-        return gate.Drawn(arm, right, costs, dice.binomial(4, 0.05, ease.shape) / 4)
+        right = (rng.random(ease.shape) < ease - drop * ease / ease.mean()).astype(float)
+        costs = dict.fromkeys(gate.AXES, rng.gamma(4, 50, ease.shape))
+        return gate.Drawn(arm, right, costs, rng.binomial(4, 0.05, ease.shape) / 4)
 
     return gate.Night({f"{arm}@1": point(arm) for arm in ("sc", "stepback", "rstar")})
 
 
 def alarms(nights, drop):
-    dice = np.random.default_rng(0)
-    ease = dice.beta(0.5, 0.4, (200, 1))
-    baselines = [simulated(dice, ease), simulated(dice, ease)]
+    rng = np.random.default_rng(0)
+    ease = rng.beta(0.5, 0.4, (200, 1))
+    baselines = [simulated(rng, ease), simulated(rng, ease)]
 
     def night(_=None):
-        return simulated(dice, ease, drop(baselines))
+        return simulated(rng, ease, drop(baselines))
 
     return [
         [c for c in gate.judge_night(night(), baselines, night, Nightly()) if c["failed"]]

@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM
 from workspaces import row, tallybench
 
 from tallybench.engines.codec import Codec
+from tallybench.prefixes import shared_length
 from tallybench.settings import ModelSettings
 from tallybench.types import Preamble, Prompt, Request, TallyError
 
@@ -141,5 +142,5 @@ def test_characters_that_span_tokens_are_decoded_in_linear_time(unit, monkeypatc
     assert sum(decoded) < 20 * len(output)
     text = bytes(output).decode(errors="replace")
     heads = (bytes(output[:n]).decode(errors="replace") for n in range(60))
-    assert offsets[:60].tolist() == [len(os.path.commonprefix([head, text])) for head in heads]
+    assert offsets[:60].tolist() == [shared_length(head, text) for head in heads]
     assert len(text) - 2 <= offsets[-1] <= len(text)

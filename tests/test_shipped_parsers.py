@@ -769,11 +769,11 @@ def test_the_default_parsers_shortcut_changes_no_reading():
     words += (
         "|Question|q|Q. |New question|Problem|example 2|user|How many|?|:|]|sub-question 1|step|{|}"
     )
-    dice, pieces = random.Random(0), words.split("|")
+    rng, pieces = random.Random(0), words.split("|")
     for _ in range(6000):
-        ending = dice.choice(["The answer is ", "#### "]) + dice.choice(
+        ending = rng.choice(["The answer is ", "#### "]) + rng.choice(
             ["18", "$1,200.", "2.5.", "1,2", "7.."]
         )
-        text = "".join(dice.choices(pieces, k=dice.randrange(8))) + "\n" + ending
+        text = "".join(rng.choices(pieces, k=rng.randrange(8))) + "\n" + ending
         assert default.parse(text, "stop") == default._parse_whole(text, "stop"), text
     assert default._parse_ending.cache_info().hits > 1000

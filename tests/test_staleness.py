@@ -9,6 +9,8 @@ from scripted import ScriptedEngine, script
 from workspaces import command, row, tallybench, write_questions
 
 from tallybench import api
+from tallybench.pipeline.orchestration import START_SECONDS, PrefectServer
+from tallybench.settings import load_settings
 from tallybench.types import TallyError
 
 
@@ -23,7 +25,19 @@ def stale_everywhere(cause):
     assert cause in command("tallybench", "export", status=1)
 
 
-def test_edits_failures_and_checkouts_under_dvc(workspace, server):
+@pytest.fixture
+def teams_prefect(workspace, monkeypatch):
+    """One server for all the flows, as a team has. It spares each flow starting its own."""
+    prefect = PrefectServer(load_settings(), {"PREFECT_UI_ENABLED": "0"})
+    monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{prefect.port}/api")
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", prefect.login)
+    monkeypatch.setenv("PREFECT_HOME", str(prefect.home))
+    prefect.wait_until_listening(START_SECONDS)
+    yield
+    prefect.stop()
+
+
+def test_edits_failures_and_checkouts_under_dvc(workspace, server, teams_prefect):
     async def edit_once(*_):
         server.fault = None
         workspace.set(data={"size": 3}, parser="data/parsers/strict.py", decoding={"top_p": 0.5})

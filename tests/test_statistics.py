@@ -96,9 +96,9 @@ def test_a_vote_sold_at_a_higher_price_is_not_recommended():
 
 
 def test_the_luckiest_of_many_equal_arms_is_not_recommended():
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     against = votes_of(np.full((60, 3), 0.5), np.full(60, 1000.0))
-    found = advice([figure(f"a{n}", dice.random(60) < 0.5, 2000) for n in range(30)], against)
+    found = advice([figure(f"a{n}", rng.random(60) < 0.5, 2000) for n in range(30)], against)
     assert (found.figure, len(found.undecided)) == ("sc@1", 3)
 
 
@@ -119,16 +119,16 @@ def test_nothing_changes_between_99_and_100_questions():
 
 
 def test_smaller_budgets_do_not_widen_the_headline():
-    dice, against = np.random.default_rng(0), rising(100, 0.5, 0.5, 0.6)
-    budgets = [figure("arm", dice.random(100) < 0.6, 2000, budget) for budget in range(100)]
+    rng, against = np.random.default_rng(0), rising(100, 0.5, 0.5, 0.6)
+    budgets = [figure("arm", rng.random(100) < 0.6, 2000, budget) for budget in range(100)]
     (alone, _), (among, every) = (judge(Field(b, against), RULES) for b in (budgets[-1:], budgets))
     assert (alone, len(among), len(every)) == (among, 2, 100)
 
 
 def test_an_interval_and_its_verdict_never_disagree():
-    dice, seen = np.random.default_rng(0), set()
+    rng, seen = np.random.default_rng(0), set()
     for questions in (20, 200, 5000):
-        gaps = [dice.normal(shift, 0.2, questions) for shift in np.linspace(-0.1, 0.1, 21)]
+        gaps = [rng.normal(shift, 0.2, questions) for shift in np.linspace(-0.1, 0.1, 21)]
         for tested in judge_together(gaps):
             seen.add(word := tested.verdict(0.02))
             assert (word == "better", word == "worse") == (tested.low > 0, tested.high < 0)
@@ -157,17 +157,17 @@ def test_verdicts_and_advice_are_seldom_wrong(accuracy, questions, repeats):
 
 
 def test_the_simulation_notices_an_arm_that_is_really_better():
-    world, dice = World(0.5), np.random.default_rng(0)
+    world, rng = World(0.5), np.random.default_rng(0)
     world.arms[1] = world.arms[1] ** 0.3
-    found = world.run(dice, 400, 1)
+    found = world.run(rng, 400, 1)
     assert (found["false"], found["covered"], found["misadvised"]) == (True, False, True)
 
 
 def test_the_questions_said_to_resolve_a_gap_do_so():
-    dice, chances = np.random.default_rng(0), [0.2, 0.1, 0.7]
-    critical = judge_together([dice.choice([1.0, -1, 0], 100, p=chances)])[0].critical
+    rng, chances = np.random.default_rng(0), [0.2, 0.1, 0.7]
+    critical = judge_together([rng.choice([1.0, -1, 0], 100, p=chances)])[0].critical
     needed = questions_to_resolve(0.1, 0.29, critical)
-    runs = (judge_together([dice.choice([1.0, -1, 0], needed, p=chances)]) for _ in range(400))
+    runs = (judge_together([rng.choice([1.0, -1, 0], needed, p=chances)]) for _ in range(400))
     assert fmean(run[0].low > 0 for run in runs) == pytest.approx(0.8, abs=0.05)
 
 

@@ -60,12 +60,12 @@ def test_the_stepback_toy():
 
 
 def test_the_stepback_toy_agrees_with_drawing_it():
-    dice, trials = np.random.default_rng(0), 100_000
-    steps = dice.random((trials, 3, 4)) < 0.8
+    rng, trials = np.random.default_rng(0), 100_000
+    steps = rng.random((trials, 3, 4)) < 0.8
     right = steps.all(2)
     error = steps[np.arange(trials), right.argmin(1)].argmin(1)
-    kept = np.where(dice.random(trials) < 0.3, error, dice.integers(4, size=trials))
-    votes = right.sum(1) + dice.binomial(6, (kept <= error) * 0.8 ** (4 - kept))
+    kept = np.where(rng.random(trials) < 0.3, error, rng.integers(4, size=trials))
+    votes = right.sum(1) + rng.binomial(6, (kept <= error) * 0.8 ** (4 - kept))
     exact = Chains(4, 0.8, 3, 6).with_locator(0.3)
     assert exact["accuracy"] == pytest.approx((right.all(1) | (votes > 4.5)).mean(), abs=0.006)
     assert exact["cost"] == pytest.approx(12 + (~right.all(1) * 6 * (4 - kept)).mean(), abs=0.1)

@@ -200,13 +200,13 @@ def test_a_pilot_says_how_to_split_a_budget(workspace):
 def test_the_guards_leave_their_results_and_data_docs_when_one_fails(workspace):
     workspace.set(decoding={"max_tokens": 20})
     with pytest.raises(TallyError, match="max_tokens"):
-        workspace.run()
+        workspace.run(data_docs=True)
     assert '"success": false' in json.dumps(json.loads(RESULTS.validations.read_text()))
     assert "Failed" in "".join(p.read_text() for p in RESULTS.folder.glob("data_docs/**/*.html"))
 
 
 def test_ui_serves_every_page_on_loopback(workspace):
-    workspace.run()
+    workspace.run(data_docs=True)
     write_page(RESULTS, Path("results/report.html"))
     arguments = ["tallybench", "ui", "--no-browser"]
     with subprocess.Popen(arguments, env=environment(), stdout=subprocess.PIPE, text=True) as ui:

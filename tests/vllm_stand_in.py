@@ -24,7 +24,7 @@ from vllm.v1.outputs import LogprobsLists
 MOST_LOGPROBS = 20
 
 
-def choose(logits, asked, prompt, output, dice):
+def choose(logits, asked, prompt, output, rng):
     seen = [*{*prompt, *output}]
     logits = logits.clone()
     logits[seen] *= asked.repetition_penalty ** -logits[seen].sign()
@@ -34,7 +34,7 @@ def choose(logits, asked, prompt, output, dice):
     chances, order = (logits / asked.temperature).softmax(0).sort(descending=True)
     chances = chances[chances >= asked.min_p * chances[0]][: max(0, asked.top_k) or None]
     chances = chances[chances.cumsum(0) - chances < asked.top_p * chances.sum()]
-    return int(order[torch.multinomial(chances, 1, generator=dice)])
+    return int(order[torch.multinomial(chances, 1, generator=rng)])
 
 
 class Core:
@@ -50,11 +50,11 @@ class Core:
 
     def write(self, request):
         asked, prompt, output, cache = request.sampling_params, request.prompt_token_ids, [], None
-        dice = torch.Generator().manual_seed(asked.seed or 0)
+        rng = torch.Generator().manual_seed(asked.seed or 0)
         while True:
             step = self.model(torch.tensor([output[-1:] or prompt]), past_key_values=cache)
             logits, cache = step.logits[0, -1], step.past_key_values
-            output.append(token := choose(logits, asked, prompt, output, dice))
+            output.append(token := choose(logits, asked, prompt, output, rng))
             done = EngineCoreOutput(request_id=request.request_id, new_token_ids=[token])
             logprobs = logits.log_softmax(0)
             shown = [token, *logprobs.topk(MOST_LOGPROBS).indices.tolist()]

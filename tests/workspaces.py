@@ -22,6 +22,7 @@ from tallybench.errors import first_cause
 from tallybench.generation.pin import write_pin
 from tallybench.generation.refill import refill_cache
 from tallybench.generation.run import generating
+from tallybench.guards import expectations
 from tallybench.pipeline import steps
 from tallybench.project import freeze
 from tallybench.project.staleness import FROZEN, RESULTS, clear_setback
@@ -100,13 +101,17 @@ class Workspace:
             except ExceptionGroup as group:
                 raise first_cause(group) from None
 
-    def score(self):
-        steps.score(steps.collect(FROZEN.read_settings(), FROZEN, RESULTS), enforce_guards=True)
+    def score(self, data_docs=False):
+        """Data Docs take a quarter of a small run's time, so they are left out unless asked for."""
+        with self._monkeypatch.context() as patch:
+            if not data_docs:
+                patch.setattr(expectations, "_write_data_docs", lambda *_: None)
+            steps.score(steps.collect(FROZEN.read_settings(), FROZEN, RESULTS), enforce_guards=True)
         return RESULTS.read_summary_json()
 
-    def run(self, engine=None):
+    def run(self, engine=None, data_docs=False):
         self.generate(engine or ScriptedEngine())
-        return self.score()
+        return self.score(data_docs)
 
     def searches(self, arm=None):
         return [search for search in read_searches(RESULTS) if arm in (None, search.arm)]

@@ -56,23 +56,23 @@ class World:
         self.arms = [baseline.at(price * self.lengths.mean()).right for price in PRICES]
         self.gaps = [(curves[:, -1] - curves[:, 0]).mean(), *[0] * len(PRICES)]
 
-    def draw(self, dice, questions, repeats):
+    def draw(self, rng, questions, repeats):
         """Returns a function that gives the run's field on its first so many questions."""
-        kinds = dice.integers(_KINDS, size=questions).repeat(repeats)
+        kinds = rng.integers(_KINDS, size=questions).repeat(repeats)
 
         def mean(values):
             return values.reshape(questions, repeats, *values.shape[1:]).mean(1)
 
         def spent(samples):
-            return mean(self.lengths[kinds] * dice.gamma(4 * samples, 1 / 4, len(kinds)))
+            return mean(self.lengths[kinds] * rng.gamma(4 * samples, 1 / 4, len(kinds)))
 
-        counts = dice.multinomial(POOL, self.chances[kinds])
+        counts = rng.multinomial(POOL, self.chances[kinds])
         counts[:, 1:].sort(1)
         _, first, places = np.unique(counts @ (POOL + 1) ** np.arange(5), True, True)
         curves = mean(np.array([_pool_curve(*row) for row in counts[first].tolist()])[places])
         lengths = spent(POOL) / POOL
         arms = [
-            (f"arm{price}", mean(dice.random(len(kinds)) < chance[kinds]), spent(price))
+            (f"arm{price}", mean(rng.random(len(kinds)) < chance[kinds]), spent(price))
             for price, chance in zip(PRICES, self.arms, strict=True)
         ]
 
@@ -82,11 +82,11 @@ class World:
 
         return field
 
-    def run(self, dice, questions, repeats):
+    def run(self, rng, questions, repeats):
         """What went wrong in one run. `questions` may be "auto", which has 1,319 to draw on."""
         looks = looks_at(1319) if questions == "auto" else []
         rules, sizes = Rules([AXIS], looks=looks), looks or [questions]
-        field_at = self.draw(dice, sizes[-1], repeats)
+        field_at = self.draw(rng, sizes[-1], repeats)
         for size in sizes:
             headline = settle(headline_pairings(field := field_at(size), AXIS), rules)
             if all(found.settled for found in headline):
@@ -115,7 +115,7 @@ class World:
 
 def simulate(accuracy, questions, repeats, runs, seed=0):
     """The means of what `World.run` returns."""
-    world, dice, totals = World(accuracy), np.random.default_rng(seed), Counter()
+    world, rng, totals = World(accuracy), np.random.default_rng(seed), Counter()
     for _ in range(runs):
-        totals.update({name: float(x) for name, x in world.run(dice, questions, repeats).items()})
+        totals.update({name: float(x) for name, x in world.run(rng, questions, repeats).items()})
     return {name: total / runs for name, total in totals.items()}

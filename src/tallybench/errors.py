@@ -36,7 +36,7 @@ def _skip_last_collection() -> None:
 
 @contextmanager
 def reported() -> Iterator[None]:
-    """Around the whole of a command or a stage."""
+    """Around the whole of a command or a stage: it sets the process up, and reports a failure."""
     gc.set_threshold(100_000)  # imports and ledgers make many objects, and little garbage
     atexit.register(_skip_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII

@@ -22,7 +22,7 @@ _LIBRARIES = ("math-verify", "latex2sympy2_extended", "sympy")
 _LONGEST = 1000  # characters; anything longer is compared as text
 
 
-class _Verifier:
+class _MathProcess:
     def __init__(self) -> None:
         self._process: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
@@ -63,13 +63,13 @@ class _Verifier:
         self._process = None
 
 
-_verifier = _Verifier()
+_math_verify = _MathProcess()
 
 
 @lru_cache(maxsize=2**17)
 def _fingerprint(answer: str) -> str | None:
     """None for an answer that cannot be evaluated."""
-    found: str | None = _verifier.ask("fingerprint", answer) if len(answer) <= _LONGEST else None
+    found: str | None = _math_verify.ask("fingerprint", answer) if len(answer) <= _LONGEST else None
     return found
 
 
@@ -78,7 +78,7 @@ def _verified(gold: str, answer: str) -> bool:
     if gold == answer:
         return True
     evaluable = _fingerprint(gold) is not None and _fingerprint(answer) is not None
-    return evaluable and bool(_verifier.ask("verify", gold, answer))
+    return evaluable and bool(_math_verify.ask("verify", gold, answer))
 
 
 class Math(AnswerKind):

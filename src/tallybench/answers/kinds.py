@@ -32,7 +32,7 @@ class AnswerKind:
         """Answers in different buckets are never the same, which spares comparing them."""
         return None
 
-    def spokesmen(self, answers: Iterable[str]) -> dict[str, str]:
+    def representatives(self, answers: Iterable[str]) -> dict[str, str]:
         """For each answer, the first of `answers` that it shares a vote with."""
         leaders: dict[Hashable, list[str]] = {}
         found = {}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tallybench.scoring.run import StoredRun
-from tallybench.scoring.scores import read_scores
+from tallybench.scoring.scores import Scores, read_scores
 from tallybench.statistics.advice import Adviser
 from tallybench.statistics.envelope import Envelope
 from tallybench.statistics.figures import Figure
@@ -23,11 +23,11 @@ def _adviser(table: Table, summary: Summary, axis: Axis) -> Adviser:
     return Adviser(table.field, verdicts, table.rules, axis)
 
 
-def advice_by_cost(run: StoredRun, summary: Summary) -> dict[Axis, list[Advice]]:
+def advice_by_cost(run: StoredRun, summary: Summary, scores: Scores) -> dict[Axis, list[Advice]]:
     """The advice at every limit. A format 2 run has none, since it keeps its own numbers."""
     if summary.is_format_2:
         return {}
-    table = Table(run, read_scores(run), summary.rows)
+    table = Table(run, scores, summary.rows)
     return {axis: _adviser(table, summary, axis).at_every_cost() for axis in summary.axes}
 
 

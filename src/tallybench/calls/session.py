@@ -213,7 +213,7 @@ class Session:
         if answer is None or self.parser.kind.one_spelling:
             return answer
         self._read.append(answer)
-        return self.parser.kind.spokesmen(self._read)[answer]
+        return self.parser.kind.representatives(self._read)[answer]
 
     def random(self, role: str, index: int = 0) -> Random:
         return Random(self._seed(role, index))

@@ -1,6 +1,5 @@
 """Commands for regression runs."""
 
-from pathlib import Path
 from typing import Any
 
 import typer
@@ -35,10 +34,11 @@ def run(as_json: Json = False) -> None:
 def accept(as_json: Json = False) -> None:
     """Make two baseline runs from the current settings, and add them to DVC."""
     from tallybench import nightly
+    from tallybench.project.staleness import STARTER
     from tallybench.report.nights import accepted_lines
     from tallybench.settings import load_settings
 
-    accepted = nightly.accept(load_settings(), Path("data/starter.jsonl"))
+    accepted = nightly.accept(load_settings(), STARTER)
     emit(accepted, as_json, lambda _: _print_lines(accepted_lines(accepted)))
 
 

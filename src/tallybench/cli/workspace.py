@@ -54,9 +54,10 @@ def ui(
 def fetch() -> None:
     """Download the data, the models and vLLM, for a run with no network."""
     from tallybench.generation.fetch import fetch_all
+    from tallybench.project.staleness import STARTER
     from tallybench.settings import load_settings
 
-    for item in fetch_all(load_settings(), Path("data/starter.jsonl")):
+    for item in fetch_all(load_settings(), STARTER):
         print(f"Ready: {item}")
 
 
@@ -75,11 +76,9 @@ def plan(
 ) -> None:
     """Estimate what a run will cost and how small a difference it can show, with no model."""
     from tallybench.planning.plan import make_plan
+    from tallybench.project.staleness import RESULTS, STARTER
     from tallybench.report.plans import print_plan
     from tallybench.settings import load_settings
-    from tallybench.store.run import RunFolder
 
-    planned = make_plan(
-        load_settings(), Path("data/starter.jsonl"), RunFolder(Path("results")), tokens
-    )
+    planned = make_plan(load_settings(), STARTER, RESULTS, tokens)
     emit(planned | ({} if prompts else {"prompts": {}}), as_json, print_plan)

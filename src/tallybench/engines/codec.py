@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
-from itertools import accumulate, chain, islice, takewhile
-from operator import eq
-from os.path import commonprefix
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
 
+from tallybench.prefixes import shared_length
 from tallybench.settings import ModelSettings
 from tallybench.thinking import opened_by, starts_thinking, thinking_span
 from tallybench.types import (
@@ -205,19 +204,15 @@ class Codec:
 
     @cached_property
     def _shared_start(self) -> int:
-        return sum(takewhile(bool, map(eq, self._turn("a"), self._turn("b"), strict=False)))
+        return shared_length(self._turn("a"), self._turn("b"))
 
     def ids_of(self, completion: Completion) -> Sequence[int]:
         """A server that gives no token ids has checksums in their place, which are far larger."""
         has_ids = completion.tokens and max(completion.tokens) < 2**24
-        return (
-            completion.tokens
-            if has_ids
-            else self._tokenizer.encode(completion.text, add_special_tokens=False)
-        )
+        return completion.tokens if has_ids else self._tokenize(completion.text)
 
     def count(self, text: str) -> int:
-        return len(self._tokenizer.encode(text, add_special_tokens=False))
+        return len(self._tokenize(text))
 
     def _text(self, tokens: list[int]) -> str:
         text: str = self._tokenizer.decode(
@@ -258,7 +253,7 @@ class Codec:
         yield 0
         for end in range(1, len(tokens) + 1):
             head = self.piece(tokens[first]) if end == first + 1 else self._text(tokens[first:end])
-            whole = len(commonprefix([head, text[position : position + len(head)]]))
+            whole = shared_length(head, text[position : position + len(head)])
             yield position + whole
             settled = whole == len(head) and not head.endswith(_INCOMPLETE)
             if settled or end - first >= _LONGEST_CHARACTER:

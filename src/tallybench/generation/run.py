@@ -163,9 +163,9 @@ class Generation:
             raise TallyError(f"Stopped after the first {self.done} questions. {error}") from None
 
 
-def warm_up(settings: Settings) -> None:
-    """The slow imports, for while Prefect's server starts."""
-    if settings.engine.api != "chat":
+def warm_up(frozen: Inputs) -> None:
+    """The slow imports, for while Prefect's server starts. A chat API needs no tokenizer."""
+    if any("source" in model for model in read_record(frozen.pin)["models"].values()):
         import_module("transformers.models.auto.tokenization_auto")
 
 

@@ -14,6 +14,7 @@ from tallybench.generation.pin import write_pin
 from tallybench.generation.run import generating
 from tallybench.pipeline import steps
 from tallybench.project.freeze import freeze_all
+from tallybench.project.staleness import STARTER
 from tallybench.report.page import write_page
 from tallybench.settings import Settings
 from tallybench.store.formats import read_record, write_record
@@ -60,7 +61,7 @@ def run_alone(settings: Settings, out: Path | None) -> RunFolder:
 def _freeze_and_generate(settings: Settings, frozen: Inputs, results: RunFolder) -> None:
     """On a thread of its own, because a notebook's thread is running an event loop already."""
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(freeze, settings, shipped.ROOT / "data" / "starter.jsonl", frozen).result()
+        thread.submit(freeze, settings, shipped.ROOT / STARTER, frozen).result()
         runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         loop = thread.submit(runner.get_loop).result()
         try:

@@ -61,7 +61,7 @@ def checks(searches: pl.DataFrame) -> Iterator[Check]:
         )
         return f"{where} ({len(faulty)} searches are affected). {_REMEDY}"
 
-    whole = f"All {len(searches)} searches are whole."
+    whole = f"No call is missing or doubled in the {len(searches)} times that an arm was run."
     yield Check(
         "completeness",
         "searches",

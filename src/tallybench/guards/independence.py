@@ -9,12 +9,12 @@ import math
 from array import array
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise, takewhile
-from operator import eq
+from itertools import pairwise
 
 import polars as pl
 
 from tallybench.guards.checks import Check
+from tallybench.prefixes import shared_length
 from tallybench.scoring.parts import Part
 from tallybench.scoring.run import StoredRun
 from tallybench.types import SHAPING
@@ -40,7 +40,7 @@ def surprisal_limit(chances: int) -> float:
 
 
 def _shared_surprisal(first: Draw, second: Draw) -> float:
-    shared = sum(takewhile(bool, map(eq, first[0], second[0], strict=False)))
+    shared = shared_length(first[0], second[0])
     return min(sum(first[1][:shared]), sum(second[1][:shared])) if shared else 0.0
 
 
@@ -126,7 +126,7 @@ def checks(samples: pl.DataFrame, run: StoredRun) -> Iterator[Check]:
     if samples.is_empty():
         return
     canary, conclusive = bool(run.generation.get("canary_repeats")), not samples["unjudged"].any()
-    message = f"No repeated draw among {samples['samples'].sum()} samples."
+    message = f"The {samples['samples'].sum()} samples show no sign of sharing random draws."
     if not conclusive:
         message = "No copies were seen, but without logprobs only wholesale copying would show."
         message += " Answers to an open-ended prompt did come out alike." * canary

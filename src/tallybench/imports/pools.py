@@ -79,7 +79,9 @@ def _equally_many(
             f"samples, not {wanted}. `--samples {len(smallest)}` takes that many of each."
         )
     if wanted > largest:
-        raise TallyError(f"At most {largest} samples a question are read: use --samples.")
+        raise TallyError(
+            f"A question may have at most {largest} samples. Pass `--samples {largest}`."
+        )
     return {problem: pool[:wanted] for problem, pool in pools.items()}
 
 

@@ -1,10 +1,10 @@
 """What differs between a run and its baseline, other than the seed."""
 
 from collections.abc import Iterator, Mapping
-from os.path import commonprefix
 from typing import Any
 
 from tallybench.files import hash_value
+from tallybench.prefixes import shared_length
 from tallybench.scoring.run import StoredRun
 from tallybench.validation import flatten
 
@@ -41,7 +41,7 @@ def _facts(run: StoredRun) -> dict[str, Mapping[str, Any]]:
 
 def _where_they_differ(was: str | None, now: str | None) -> list[str | None]:
     """Long values are cut, but never so that they look alike."""
-    shared = len(commonprefix([was or "", now or ""]))
+    shared = shared_length(was or "", now or "")
     start = 0 if shared < _LONGEST else shared - _LONGEST // 2
     return [text and "…" * bool(start) + text[start:][:_LONGEST] for text in (was, now)]
 

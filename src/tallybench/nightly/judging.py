@@ -60,11 +60,17 @@ def judge_tonight(attempts: Attempts, starter: Path) -> dict[str, Any]:
     attempts.keep_pools_of(accepted[0])
     settings = attempts.settings
     if attempts.frozen.slice_hash() != accepted[0].folder.inputs.slice_hash():
-        raise TallyError("The questions are not the baselines': restore `data`, or accept again.")
+        raise TallyError(
+            "Tonight's questions are not the baselines'. Restore the settings under `data`, or run "
+            "`tallybench nightly accept` again."
+        )
     run, past = attempts.fresh(), list(map(_read, accepted))
     night = _read(run)
     if not (figures := gate.gated_figures(night, past)):
-        raise TallyError("No arm and budget is in the baselines: restore `arms`, or accept again.")
+        raise TallyError(
+            "The baselines have none of tonight's arms at the same budget. Restore `arms`, or run "
+            "`tallybench nightly accept` again."
+        )
     checks = gate.judge_night(
         night, past, lambda arms: _read(attempts.fresh(arms)), settings.nightly
     )

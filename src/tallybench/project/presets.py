@@ -99,6 +99,7 @@ def _round_trip() -> YAML:
     """It keeps the comments."""
     yaml = YAML()
     yaml.preserve_quotes = True
+    yaml.width = 1000  # or a long value would be broken in the middle of a list
     yaml.representer.add_representer(type(None), _write_null)
     return yaml
 

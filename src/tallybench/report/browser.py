@@ -11,21 +11,21 @@ from tallybench.audit.explain import explain_all
 from tallybench.report import wording
 from tallybench.scoring.parts import Part, each_part
 from tallybench.scoring.run import StoredRun
-from tallybench.scoring.scores import read_scores
+from tallybench.scoring.scores import Scores
 from tallybench.store.summary import Record, Summary
 
 MOST_QUESTIONS, MOST_TEXTS, LONGEST_TEXT, MOST_BYTES = 300, 12, 6000, 12_000_000
 
 
 class Browser:
-    def __init__(self, run: StoredRun, summary: Summary):
+    def __init__(self, run: StoredRun, summary: Summary, scores: Scores):
         """On a large run this starts workers, so that the rest of the page is made meanwhile."""
         budgets = {row.arm: row.budget for row in summary.at_full_budget if not row.variant}
         self.ranked_by = run.baseline or next(iter(budgets), "")
         self._gold = run.gold
         self._questions = run.questions
         figure = {"arm": self.ranked_by, "variant": "", "budget": budgets.get(self.ranked_by, 0)}
-        graded = read_scores(run).graded.filter(repeat=0, **figure)
+        graded = scores.graded.filter(repeat=0, **figure)
         ranked = graded.sort("right_as_drawn", -pl.col("vote_share"), maintain_order=True)
         self._order = ranked["question"].head(MOST_QUESTIONS).to_list()
         self._parts = each_part(run, _read_part, budgets, questions=self._order)

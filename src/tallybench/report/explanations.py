@@ -137,7 +137,10 @@ def print_rescore(result: Rescoring) -> None:
         for flip in wording.flips(other) or ["No ranking, verdict or advice changes."]:
             say(f"  {flip}")
     for arm in result.search_held_fixed:
-        say(f"\n{arm}'s search consulted the parser and is held fixed: no flip is claimed for it.")
+        say(
+            f"\n{arm} read answers while it searched, so another parser would have led to other "
+            "calls. Its search is held fixed here, and changes to its verdicts are not listed."
+        )
     for arm in result.arms_left_out:
         say(f"\n{arm} is a user's file and is left out; --run-arms executes it.")
 

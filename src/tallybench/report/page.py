@@ -1,6 +1,5 @@
 """report.html: a run's answer, and all that lies behind it."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from tallybench.report.rendering import render_page
 from tallybench.report.styles import colours
 from tallybench.report.tables import tables_of
 from tallybench.scoring.run import StoredRun
+from tallybench.scoring.scores import Scores, read_scores
 from tallybench.settings import Settings
 from tallybench.store.run import RunFolder
 from tallybench.store.summary import Summary
@@ -24,11 +24,12 @@ def page_of(results: RunFolder) -> str:
     summary = results.read_summary()
     settings = validate(Settings, results.read_manifest()["settings"], results.manifest.name)
     run = StoredRun(results, settings, run_user_arms=False)
-    reader = browser.Browser(run, summary)
+    scores = read_scores(run)
+    reader = browser.Browser(run, summary, scores)
     advice = summary.advice and advice_sentence(summary.advice, summary)
     main_arms = [row.arm for row in summary.at_full_budget if not row.variant]
     palette = colours(summary)
-    data = {"colours": palette, "chips": main_arms, "advice": _advice_steps(run, summary)}
+    data = {"colours": palette, "chips": main_arms, "advice": _advice_steps(run, summary, scores)}
     return render_page(
         "page.html",
         plots_of(summary),
@@ -48,7 +49,7 @@ def page_of(results: RunFolder) -> str:
         ranked_by=reader.ranked_by,
         most_texts=browser.MOST_TEXTS,
         facts={
-            "page written": f"{datetime.now(UTC):%Y-%m-%d} (UTC)",
+            "page written": wording.today(),
             "questions": terms.slice_in_words(settings, summary),
             **wording.provenance(results.read_summary_json()),
         },
@@ -56,14 +57,16 @@ def page_of(results: RunFolder) -> str:
     )
 
 
-def _advice_steps(run: StoredRun, summary: Summary) -> dict[str, list[tuple[float, str]]]:
+def _advice_steps(
+    run: StoredRun, summary: Summary, scores: Scores
+) -> dict[str, list[tuple[float, str]]]:
     """For each axis: from which limit on which sentence holds."""
     return {
         wording.axis_kind(axis): [
             (advice.within or 0, advice_sentence(replace(advice, within=None), summary))
             for advice in steps
         ]
-        for axis, steps in advice_by_cost(run, summary).items()
+        for axis, steps in advice_by_cost(run, summary, scores).items()
     }
 
 

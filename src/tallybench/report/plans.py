@@ -20,11 +20,12 @@ def print_plan(plan: Record) -> None:
         for name, bill in bills.items()
     ]
     most = "At most " * plan["stops_when_settled"]
+    repeats = f", each run {plan['repeats']} times" * (plan["repeats"] > 1)
     pools = "".join(f", about {size} samples in {arm}" for arm, size in plan["pools"].items())
-    say(f"{most}{plan['questions']} questions × {plan['repeats']}{pools}\n", "bold")
+    say(f"{most}{plan['questions']} questions{repeats}{pools}\n", "bold")
     print_table(("", *(heading for heading, _ in known.values())), rows)
     scaled = plan["rehearsed_questions"] < plan["questions"]
-    basis = f" All is scaled from {plan['rehearsed_questions']} questions." * scaled
+    basis = f" The totals are scaled up from {plan['rehearsed_questions']} questions." * scaled
     say(f"\nThe lengths of new calls are estimated from {plan['lengths_from']}.{basis}")
     if pilot := plan["pilot"]:
         gaps = [f"{percent(gap)} for {name}" for name, gap in pilot["smallest_differences"].items()]
@@ -43,5 +44,6 @@ def print_plan(plan: Record) -> None:
         say(
             f"The best use of {number(split['tokens'])} output tokens is data.size "
             f"{split['questions']}, {split['samples']} samples and repeats {split['repeats']}. "
-            f"That would resolve {percent(split['smallest_difference'])} points everywhere."
+            f"That would resolve a difference of {percent(split['smallest_difference'])} points in "
+            "every main comparison."
         )

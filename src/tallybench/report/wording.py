@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tallybench.store.summary import Comparison, Point, Ratio, Record, Sensitivity, Summary
@@ -52,6 +53,10 @@ def cost(value: float | None, axis: str) -> str:
 
 def label(row: Point) -> str:
     return f"{row.arm}{'†' * row.replay}"
+
+
+def today() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d} (UTC)"
 
 
 def stamp(summary: Summary) -> str:
@@ -121,7 +126,7 @@ def _verdict_notes(verdict: Comparison) -> Iterator[str]:
             yield f"Against {what}, {saving.against}, it saves {share.replace('-', '−')}."
     if needs := verdict.to_resolve:
         count = roughly(needs.questions)
-        yield f"About {count} questions would resolve {percent(needs.gap)} points."
+        yield f"About {count} questions would resolve a gap of {percent(needs.gap)} points."
     if rates := verdict.truncation_differs:
         own, other = percent(rates["arm"]), percent(rates["against"])
         yield f"The length cap cut off {own}% of its texts and {other}% of {against}'s."
@@ -131,13 +136,13 @@ def _verdict_notes(verdict: Comparison) -> Iterator[str]:
 
 def footnotes(summary: Summary) -> Iterator[str]:
     if any(row.replay for row in summary.rows):
-        yield "† Replayed from the stored pool, not run on its own."
+        yield "† Replayed: this was worked out from the stored samples, and made no new calls."
     if any(row.tuned_to for row in summary.rows):
         yield "A tuned rule scores each question with the setting that other questions chose."
     if any(verdict.depends_on_parser for verdict in summary.verdicts):
         yield "* Another shipped parser would change this verdict."
     if any(verdict.truncation_differs for verdict in summary.verdicts):
-        yield "‡ The length cap cut the two arms off at clearly different rates."
+        yield "‡ decoding.max_tokens cut off clearly more of one arm's texts than of the other's."
     if second := [row.arm for row in summary.at_full_budget if row.model != "generator"]:
         yield f"The second model wrote all the tokens of {', '.join(second)}."
 
@@ -242,7 +247,7 @@ def provenance(summary: Record) -> dict[str, str]:
 
 def cut_note(cut: Record) -> str:
     if cut["at"] is None:
-        return "Not flagged, so not cut."
+        return "No step looked wrong, so this draft was not cut."
     flag = "an error is suspected" if cut["flagged"] else "not flagged"
     return f"Cut after {cut['kept']} of {cut['steps']} steps: {flag}."
 

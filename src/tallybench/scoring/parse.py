@@ -47,12 +47,12 @@ def parse(
 def _spelled_alike(parsed: pl.DataFrame, kind: AnswerKind) -> pl.DataFrame:
     """A question's equivalent answers all take their shortest spelling, whichever came first."""
     given = parsed.drop_nulls("answer").group_by("question").agg(pl.col("answer").unique())
-    spokesmen = {
-        question: kind.spokesmen(sorted(answers, key=lambda answer: (len(answer), answer)))
+    representatives = {
+        question: kind.representatives(sorted(answers, key=lambda answer: (len(answer), answer)))
         for question, answers in given.iter_rows()
     }
     pairs = parsed.select("question", "answer").iter_rows()
-    alike = [answer and spokesmen[question][answer] for question, answer in pairs]
+    alike = [answer and representatives[question][answer] for question, answer in pairs]
     return parsed.with_columns(answer=pl.Series(alike, dtype=pl.String))
 
 

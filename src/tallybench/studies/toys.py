@@ -26,9 +26,9 @@ def simulate_voting(
     if not 1 <= len(chances) <= _MOST_ANSWERS:
         raise TallyError(f"Give the chances of 1 to {_MOST_ANSWERS} answers.")
     answers = [*map(str, range(len(chances))), None]
-    weights, dice = [*chances, max(0, 1 - math.fsum(chances))], Random(seed)
+    weights, rng = [*chances, max(0, 1 - math.fsum(chances))], Random(seed)
     budgets = sorted({1, samples, *(k for k in (3, 5, 9, 17, 33, 65, 129) if k < samples)})
-    pools = (dice.choices(answers, weights, k=samples) for _ in range(trials))
+    pools = (rng.choices(answers, weights, k=samples) for _ in range(trials))
     wins = np.sum([[winner(pool[:k]) == "0" for k in budgets] for pool in pools], 0).tolist()
     exact = independent_curve(chances, samples)
     rows = [

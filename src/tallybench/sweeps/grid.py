@@ -49,9 +49,8 @@ def read_grid(changes: Sequence[str]) -> list[dict[str, Any]]:
                 f"'{change}' is not one setting and its values, such as decoding.top_p=0.9,1."
             )
         if key in axes or key == "state":
-            raise TallyError(
-                f"{key} is given twice." if key in axes else "A sweep has one `state`."
-            )
+            fixed = "`state` cannot be swept, because all the runs share one call cache."
+            raise TallyError(f"{key} is given twice." if key in axes else fixed)
         distinct = {json.dumps(value, default=str): None for value in values}
         axes[key] = list(map(json.loads, distinct))
     if not 2 <= (cells := math.prod(map(len, axes.values()))) <= _MOST_CELLS:

@@ -91,7 +91,8 @@ def _tags(manifest: Mapping[str, Any], summary: Summary) -> dict[str, str]:
     )
     tags = {
         RUN_TAG: manifest["id"],
-        "mlflow.note.content": f"Steps are budgets. See `tallybench show --run {manifest['id']}`.",
+        "mlflow.note.content": "A metric's step is the arm's budget. For the table, run "
+        f"`tallybench show --run {manifest['id']}`.",
         "slice": summary.slice,
         "prompts": summary.prompts,
         "parser": summary.parser["hash"],

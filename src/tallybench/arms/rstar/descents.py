@@ -55,7 +55,7 @@ async def search(question: Question, model: Model, options: Options) -> Trace:
 
     async with asyncio.TaskGroup() as background:
         for rollout in range(options.rollouts):
-            node, dice = root, model.random("descent", rollout)
+            node, rng = root, model.random("descent", rollout)
             while not node.state.terminal:
                 if not node.children:
                     await expand(node, rollout)
@@ -64,7 +64,7 @@ async def search(question: Question, model: Model, options: Options) -> Trace:
                 unvisited = [child for child in node.children if not child.visits]
                 visits = node.visits
                 node = (
-                    dice.choice(unvisited)
+                    rng.choice(unvisited)
                     if unvisited
                     else max(
                         node.children,

@@ -8,13 +8,13 @@ import asyncio
 import re
 from collections.abc import Sequence
 from itertools import combinations, product
-from os.path import commonprefix
 
 import msgspec
 
 from tallybench.engines.server.endpoint import Endpoint, Filtered
 from tallybench.engines.server.evidence import Evidence
 from tallybench.engines.server.profile import Profile
+from tallybench.prefixes import shared_length
 
 # Short, so that no server answers them from cached blocks, which would change the rounding.
 OPEN_ENDED = (
@@ -99,7 +99,7 @@ class Prober:
 def _distance(one: Answer, other: Answer) -> tuple[float, float]:
     """How early the texts part; then, for equal texts, how far the numbers do."""
     if one.text != other.text:
-        return 1 / (1 + len(commonprefix([one.text, other.text]))), 0
+        return 1 / (1 + shared_length(one.text, other.text)), 0
     return 0, max((abs(a - b) for a, b in zip(one.numbers, other.numbers, strict=False)), default=0)
 
 
@@ -120,7 +120,9 @@ def can_vouch(answers: Answers, logprobs: bool) -> bool:
     steady = [first for first, *rest in texts if set(rest) == {first}]
     if logprobs:
         return len(steady) >= _ENOUGH
-    starts = {start for start in map(commonprefix, texts) if len(start) >= _TELLING}
+    # What the first and the last in order share, they all do.
+    shared = (min(some)[: shared_length(min(some), max(some))] for some in texts)
+    starts = {start for start in shared if len(start) >= _TELLING}
     return len((starts | set(steady)) - {""}) >= _ENOUGH
 
 
