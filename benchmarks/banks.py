@@ -4,9 +4,7 @@
 gold, an answer and output_tokens. Three rules are replayed on each model's first 40 samples.
 """
 
-import math
 from pathlib import Path
-from statistics import NormalDist, median
 
 import numpy as np
 import polars as pl
@@ -22,14 +20,6 @@ from tallybench.statistics.figures import Field
 from tallybench.statistics.verdicts import Rules, judge
 
 POOL, GAP, RULES = 40, 0.02, ("lead", "adaptive", "esc")
-EVERY_COMPARISON = len(RULES) * 5 * 2  # budgets and axes, all of which Holm's correction covered
-
-
-def _needed_as_drawn(variance):
-    """Release 0.1.0's count: one order, Holm's correction and a continuity correction."""
-    normal, variance = NormalDist(), max(variance, GAP * (1 - GAP))
-    reach = (normal.inv_cdf(1 - 0.025 / EVERY_COMPARISON) + normal.inv_cdf(0.8)) * variance**0.5
-    return math.ceil(((reach + math.sqrt(reach**2 + 4 * GAP)) / (2 * GAP)) ** 2)
 
 
 def _replay(pool, tokens, orders):
@@ -48,18 +38,12 @@ def _questions_needed(pools, tokens):
     curves = np.array([majority_curve(pool, {"1"}) for pool in pools])
     orders = [Orders(len(pools), str(place)).of(POOL) for place in range(len(pools))]
     averaged = np.array(list(map(_replay, pools, tokens, orders, strict=False)))
-    drawn = np.array(list(map(_replay, pools, tokens, [None] * len(pools), strict=False)))
     arms = [figure(rule, *averaged[:, place].T) for place, rule in enumerate(RULES)]
     headline, _ = judge(Field(arms, votes_of(curves, tokens.mean(1))), Rules([AXIS]))
-    for place, found in enumerate(headline[1:]):
-        right, cost = drawn[:, place].T
-        matched = [np.interp(cost.mean() / tokens.mean(), range(1, POOL + 1), c) for c in curves]
-        before = _needed_as_drawn(float((right - matched).var()))
-        yield before, questions_to_resolve(GAP, found.variance, found.critical)
+    return [questions_to_resolve(GAP, found.variance, found.critical) for found in headline[1:]]
 
 
 def measure(options, scratch):
-    ratios = []
     for path in sorted(Path(options.banks).glob("boinf_*.jsonl.gz")) if options.banks else ():
         answer = pl.col("answer").replace("unextractable", None)
         numbered = pl.when(answer == pl.col("gold")).then(1).otherwise(answer.rank("dense") + 1)
@@ -71,11 +55,6 @@ def measure(options, scratch):
                 .agg(pl.col("answer", AXIS).head(POOL))
                 .filter(pl.col("answer").list.len() == POOL)
             )
-            needed = list(
-                _questions_needed(pools["answer"].to_list(), np.array(pools[AXIS].to_list()))
-            )
-            ratios.append(median(before / now for before, now in needed))
-            counts = (f"{r} {a:,} → {b:,}" for r, (a, b) in zip(RULES, needed, strict=True))
-            load = f"{path.name.partition('.')[0]}, {len(pools)} questions"
-            yield load, model, f"{'; '.join(counts)}; {ratios[-1]:.1f} times fewer"
-    yield "all banks", "median", f"{median(ratios):.1f} times fewer" if ratios else "skipped"
+            needed = _questions_needed(pools["answer"].to_list(), np.array(pools[AXIS].to_list()))
+            counts = (f"{rule} {count:,}" for rule, count in zip(RULES, needed, strict=True))
+            yield f"{path.name.partition('.')[0]}, {len(pools)} questions", model, "; ".join(counts)

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -10,7 +11,8 @@ REPOSITORY = Path(__file__).parents[1]
 # Tests run side by side, and threads that wait by spinning would starve each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many processes compiles its imports
-_SLOWEST = ("staleness", "faults", "install", "nightly", "sweeps", "api", "dvc", "engine_contract")
+gc.set_threshold(100_000)  # as a command does
+_SLOWEST = ("staleness", "faults", "nightly", "sweeps", "api", "dvc", "engine_contract")
 
 
 def pytest_collection_modifyitems(items):
@@ -52,21 +54,28 @@ def smollm():
     }
 
 
-@pytest.fixture
-def workspace(tmp_path, monkeypatch, checkpoint):
-    from workspaces import Workspace, tallybench, write_questions
+@pytest.fixture(scope="session")
+def new_workspace(tmp_path_factory):
+    from workspaces import tallybench
 
-    tallybench("init", tmp_path / "workspace")
-    monkeypatch.chdir(tmp_path / "workspace")
+    tallybench("init", folder := tmp_path_factory.mktemp("new"))
+    return folder
+
+
+@pytest.fixture
+def workspace(new_workspace, tmp_path, monkeypatch, checkpoint):
+    from workspaces import Workspace, write_questions
+
+    monkeypatch.chdir(shutil.copytree(new_workspace, tmp_path / "workspace"))
     write_questions(6)
     workspace = Workspace(monkeypatch)
+    arms = {"sc": {"samples": 16}, "stepback": {"suffixes": 6}, "rstar": {"rollouts": 4}}
     workspace.set(
+        arms={"greedy": {}} | arms,
         data={"name": "file", "path": "questions.jsonl", "size": None},
         model={"name": str(checkpoint), "revision": None},
         engine={"memory_gb": 0.05},
     )
-    arms = {"sc": {"samples": 16}, "stepback": {"suffixes": 6}, "rstar": {"rollouts": 4}}
-    workspace.set(arms={"greedy": {}} | arms)
     return workspace
 
 

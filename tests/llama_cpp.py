@@ -10,8 +10,6 @@ from contextlib import contextmanager, suppress
 import gguf
 from safetensors.torch import load_file
 
-PRECISIONS = {name: gguf.GGMLQuantizationType[name.upper()] for name in ("f16", "bf16", "q8_0")}
-
 
 def write_gguf(folder, path, precision="f16"):
     config, tokenizer, extras = (
@@ -49,7 +47,7 @@ def write_gguf(folder, path, precision="f16"):
         if count := heads.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring dimensions; transformers pairs a head's two halves.
             weight = weight.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
-        kind = PRECISIONS[precision] if weight.ndim == 2 else gguf.GGMLQuantizationType.F32
+        kind = gguf.GGMLQuantizationType[precision.upper() if weight.ndim == 2 else "F32"]
         packed = gguf.quantize(weight.float().numpy(), kind)
         file.add_tensor(names.get_name(name, (".weight",)), packed, raw_dtype=kind)
     file.write_header_to_file()

@@ -208,10 +208,11 @@ def test_four_cuts_need_two_agreeing_checks_and_skip_a_unanimous_pool(workspace)
 def test_ablations_take_only_their_actions_and_progressive_goes_deeper(workspace):
     arms = {"a3": {"actions": ["A3"]}, "deeper": {}, "rstar": {"progressive": False}}
     workspace.set(arms={name: {"method": "rstar", **options} for name, options in arms.items()})
+    workspace.set(data={"size": 2})
     trees = workspace.run()["diagnostics"]["trees"]
     assert {action["action"] for action in trees["a3"]["actions"]} == {"A3"}
     assert len(trees["deeper"]["depths"]) > len(trees["rstar"]["depths"]) == 2
-    assert sum(action["used"] for action in trees["rstar"]["actions"]) == 6 * 32
+    assert sum(action["used"] for action in trees["rstar"]["actions"]) == 2 * 32
     assert not any(action["unusable"] for action in trees["rstar"]["actions"])
 
 

@@ -1,21 +1,51 @@
-"""The whole pipeline as users run it: DVC, Prefect, Great Expectations, MLflow and a real model."""
+"""The whole pipeline as users run it: from a wheel, through DVC, and on a real model."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import zipfile
+from functools import partial
 from pathlib import Path
 
-from workspaces import command, prefect_history, row, tallybench
+import pytest
+from conftest import REPOSITORY
+from workspaces import Workspace, command, prefect_history, row, tallybench
+
+from tallybench import shipped
+from tallybench.project.origin import source_hash
 
 
-def dvc(*arguments):
-    return command("dvc", *arguments)
+@pytest.fixture
+def wheel(tmp_path):
+    command("uv", "build", "--wheel", "--out-dir", tmp_path / "dist", REPOSITORY)
+    (built,) = (tmp_path / "dist").glob("*.whl")
+    return built
 
 
-def test_dvc_repro(workspace, smollm, tmp_path, monkeypatch):
-    workspace.set(
-        data={"name": "starter", "path": None, "size": 2},
+def test_the_wheel_holds_all_the_source_and_the_licence(wheel):
+    packed = set(zipfile.ZipFile(wheel).namelist())
+    source = (p for p in (REPOSITORY / "src").rglob("*.*") if "__pycache__" not in p.parts)
+    assert {path.relative_to(REPOSITORY / "src").as_posix() for path in source} <= packed
+    assert any(name.endswith("/LICENSE") for name in packed)
+
+
+def test_dvc_repro_from_the_wheel_alone(wheel, smollm, tmp_path, monkeypatch):
+    # A new environment, so that a dependency that only the tests bring in would be missed.
+    clean, newest = tmp_path / "env" / "bin", shipped.pyproject()["tool"]["uv"]["exclude-newer"]
+    command("uv", "venv", "--python", sys.executable, clean.parent)
+    command("uv", "pip", "install", "--python", clean.parent, "--exclude-newer", newest, wheel)
+    outside = ("env", "-u", "PYTHONPATH", f"PATH={clean}{os.pathsep}{os.environ['PATH']}")
+    dvc = partial(command, *outside, "dvc")
+    command(*outside, "tallybench", "init", tmp_path / "new")
+    monkeypatch.chdir(tmp_path / "new")
+    recorded = Path("requirements.txt").read_text()
+    assert source_hash() in recorded
+    assert Path(recorded.splitlines()[-1]).read_bytes() == wheel.read_bytes()
+
+    (workspace := Workspace(monkeypatch)).set(
+        data={"size": 2},
         model=smollm,
         engine={"memory_gb": 0.5},
         decoding={"max_tokens": 80},

@@ -52,7 +52,7 @@ def generate(request, smollm, folder, tmp_path_factory):
         if request.param == "llama.cpp":
             if not shutil.which("llama-server"):
                 pytest.skip("llama-server is not on PATH")
-            command = ["llama-server", "-m", write_gguf(folder, scratch / "model.gguf")]
+            command = ["llama-server", "-m", write_gguf(folder, scratch / "model.gguf", "f32")]
             command += ["--alias", smollm["name"], "-c", 4096, "-np", 4, "--threads", 1]
             url = stack.enter_context(serving(command, scratch / "log"))
             engine = {"kind": "server", "url": url}

@@ -1,8 +1,6 @@
-"""The wheel, away from the checkout, and the Python API."""
+"""How a workspace records the tallybench that made it. test_dvc.py runs the wheel."""
 
-import os
 import sys
-import zipfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -10,40 +8,8 @@ import pytest
 from conftest import REPOSITORY
 from workspaces import Workspace, command, row
 
-from tallybench import api, shipped
-from tallybench.project.origin import _public, source_hash
-
-
-def test_the_wheel_alone_runs_a_comparison_and_names_itself(tmp_path, monkeypatch, smollm):
-    monkeypatch.chdir(tmp_path)
-    command("uv", "build", "--wheel", "--out-dir", "dist", REPOSITORY)
-    (wheel,) = (tmp_path / "dist").glob("*.whl")
-    packed = set(zipfile.ZipFile(wheel).namelist())
-    source = (p for p in (REPOSITORY / "src").rglob("*.*") if "__pycache__" not in p.parts)
-    assert {path.relative_to(REPOSITORY / "src").as_posix() for path in source} <= packed
-    assert any(name.endswith("/LICENSE") for name in packed)
-
-    # A new environment, so that a dependency that only the tests bring in would be missed.
-    clean, newest = tmp_path / "env" / "bin", shipped.pyproject()["tool"]["uv"]["exclude-newer"]
-    command("uv", "venv", "--python", sys.executable, clean.parent)
-    command("uv", "pip", "install", "--python", clean.parent, "--exclude-newer", newest, wheel)
-    outside = ("env", "-u", "PYTHONPATH", "-u", "PYTHONDONTWRITEBYTECODE")
-    outside += (f"PATH={clean}{os.pathsep}{os.environ['PATH']}",)
-    command(*outside, "tallybench", "init", "new")
-    monkeypatch.chdir("new")
-    recorded = Path("requirements.txt").read_text()
-    assert source_hash() in recorded
-    assert Path(recorded.splitlines()[-1]).read_bytes() == wheel.read_bytes()
-
-    Workspace(monkeypatch).set(
-        data={"size": 1},
-        model=smollm,
-        decoding={"max_tokens": 60},
-        arms={"greedy": {}, "sc": {"samples": 2}},
-        guards={"max_parse_failure_rate": 1, "max_truncation_rate": 1},
-    )
-    assert "Report: results/report.html" in command(*outside, "dvc", "repro")
-    assert row(api.load().summary, "sc@2")["output_tokens"] > 0
+from tallybench import api
+from tallybench.project.origin import _public
 
 
 def test_an_install_from_git_is_recorded_so_that_it_can_be_repeated(tmp_path, monkeypatch):
