@@ -1,12 +1,14 @@
 """Banks of samples in the shapes that people keep them."""
 
 import json
+import re
 from pathlib import Path
 from random import Random
 
 import pandas as pd
 import polars as pl
 import pytest
+from conftest import REPOSITORY
 from workspaces import row, tallybench
 
 from tallybench import api
@@ -176,3 +178,14 @@ def test_lists_of_unequal_length_are_refused():
 def test_public_banks_are_read_as_they_are(shared, file, options, figure):
     summary = tallybench("import", shared / "data" / f"{file}.jsonl.gz", *options, "--json")
     assert row(summary, figure)["accuracy"] > row(summary, "imported@1")["accuracy"] > 0.2
+
+
+def test_the_example_bank_gives_the_votes_that_the_manual_reports(workspace):
+    summary = tallybench("import", "data/example-bank.csv", "--json")
+    page = (REPOSITORY / "docs" / "gsm8k.md").read_text()
+    votes = [found for found in summary["rows"] if found["arm"] == "imported"]
+    assert (summary["questions"], len(votes)) == (128, 4)
+    for vote in votes:
+        cells = re.search(rf"^\| `sc@{vote['budget']}` \|(.*)", page, re.M)[1].split("|")
+        assert float(cells[0]) == round(100 * vote["accuracy"], 1)
+        assert int(cells[2]) == round(vote["output_tokens"])

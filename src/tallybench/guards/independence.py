@@ -112,7 +112,7 @@ def with_repeated_ids(samples: pl.DataFrame, replies: pl.DataFrame) -> pl.DataFr
 
 def checks(samples: pl.DataFrame, run: StoredRun) -> Iterator[Check]:
     if run.generation.get("imported"):
-        message = "Imported samples carry no seeds or logprobs."
+        message = "Imported samples have no seeds, so their independence cannot be checked."
         arguments = {"column": "seed", "value_set": [-1]}
         yield Check(
             "independence",

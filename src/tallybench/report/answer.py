@@ -107,7 +107,8 @@ def _next_step(summary: Summary) -> str | None:
     if len(summary.headline) == 1:
         lead = "That comparison is unresolved"
     if summary.imported or summary.standalone:
-        return f"{lead}, and about {_nearest(open_ones):,} questions would be needed."
+        goal = "it" if len(open_ones) == 1 else "the first of them"
+        return f"{lead}, and about {_nearest(open_ones):,} questions would be needed for {goal}."
     if summary.questions < (summary.available or 0):
         if summary.looks:
             command = "tallybench set data.token_limit=null && dvc repro"
