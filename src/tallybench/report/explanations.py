@@ -22,7 +22,8 @@ def print_audit(audit: Record) -> None:
         f"({low} to {high}), {wording.number(row['output_tokens'])} output tokens per question",
         "bold",
     )
-    say(f"Every file matches its hash, and the {audit['recomputed_from']} give this figure again.")
+    source = audit["recomputed_from"]
+    say(f"Every file matches its hash, and this figure was worked out again from the {source}.")
     if len(mix := row.get("mix", {})) > 1:
         shares = [f"{name} on {wording.percent(share)}%" for name, share in mix.items()]
         say(f"It is the baseline at that cost: {wording.listed(shares)} of the questions.")
