@@ -12,7 +12,7 @@ REPOSITORY = Path(__file__).parents[1]
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many processes compiles its imports
 gc.set_threshold(100_000)  # as a command does
-_SLOWEST = ("staleness", "faults", "nightly", "sweeps", "api", "dvc", "engine_contract")
+_SLOWEST = ("api", "dvc", "engine_contract", "statistics", "verdicts")
 
 
 def pytest_collection_modifyitems(items):

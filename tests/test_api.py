@@ -68,7 +68,7 @@ def test_the_command_gives_what_the_function_gives(scripted, checkpoint):
     calls = len(scripted.requests)
     again = api.run(checkpoint, "questions.jsonl", arms={"sc": {"samples": 3}})
     assert (again.summary["rows"], len(scripted.requests)) == (shown["rows"], calls)
-    assert "give this figure again" in tallybench("audit", "sc", "--run", "mine", "--reparse")
+    assert "worked out again" in tallybench("audit", "sc", "--run", "mine", "--reparse")
     assert Path("mine/report.html").is_file()
     with pytest.raises(TallyError, match="exists already"):
         tallybench("run", *given, "--out", "mine")

@@ -75,7 +75,7 @@ def test_every_rule_that_the_columns_allow_is_replayed_audited_and_reported():
     assert "imported/lead-2" not in headline
     for figure in ("imported/blend", "imported/lead-2", "imported/best-tuned", "imported@5"):
         said = tallybench("audit", figure, "--run", "imports/bank", "--question", 3)
-        assert "give this figure again" in said
+        assert "worked out again" in said
         assert "no parser of ours read them" in said
     page = Path("imports/bank/report.html").read_text()
     assert "When to stop sampling" in page

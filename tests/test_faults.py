@@ -79,6 +79,7 @@ def kill_a_run(how, whole_group, has_come, delay):
     return landed
 
 
+@pytest.mark.slow
 def test_killed_at_random_moments(workspace, server):
     write_questions(2 * KILLS)
     workspace.set(state="reference")

@@ -35,7 +35,7 @@ def test_a_run_of_format_2_is_shown_audited_and_exported(workspace):
     assert {key: shown[key] for key in stored} == stored
     assert "stale" not in shown
     for figure in ("sc@3", "sc/lead", "stepback", "stepback/first", "rstar"):
-        assert "give this figure again" in tallybench(
+        assert "worked out again" in tallybench(
             "audit", figure, "--reparse", "--question", "q0"
         )
     again = tallybench("rescore", "--json")["rows"]
@@ -52,7 +52,7 @@ def test_a_run_of_format_2_is_shown_audited_and_exported(workspace):
     anew = tallybench("show", "--run", "anew", "--json")
     assert [row["accuracy"] for row in anew["rows"]] == [row["accuracy"] for row in again]
     assert anew["headline"][0]["arm"] == "sc"
-    assert "give this figure again" in tallybench("audit", "sc/lead", "--run", "anew")
+    assert "worked out again" in tallybench("audit", "sc/lead", "--run", "anew")
     assert tallybench("show", "--json") == shown
 
 

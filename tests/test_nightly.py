@@ -202,6 +202,7 @@ def test_one_bad_draw_is_cleared_by_the_rerun_and_a_parser_is_told_from_a_model(
     assert Path("baselines.dvc").read_text() == accepted
 
 
+@pytest.mark.slow
 def test_a_scheduled_night_fires_and_logs_to_a_real_mlflow_server(workspace, tmp_path, monkeypatch):
     model, store = ScriptedServer(), f"sqlite:///{tmp_path}/team.db"
     mlflow = [

@@ -216,6 +216,7 @@ def test_texts_votes_and_trees_are_whole_and_stay_text(workspace, page):
         question = tab.locator(".question", has_text="<b>sure</b> gold 1007")
         question.locator("summary").click()
         pool = question.locator("details", has_text="sc@40")
+        pool.wait_for()  # a question is filled in just after it opens
         assert pool.locator(".vote").count() == 20
         assert pool.locator(".vote.gold").inner_text().startswith("1007 × 2 (")
         assert "chosen" in pool.locator(".vote.chosen").inner_text()

@@ -37,6 +37,7 @@ def teams_prefect(workspace, monkeypatch):
     prefect.stop()
 
 
+@pytest.mark.slow
 def test_edits_failures_and_checkouts_under_dvc(workspace, server, teams_prefect):
     async def edit_once(*_):
         server.fault = None

@@ -55,6 +55,7 @@ def sweep(*arguments):
     return json.loads(done.stdout), done.stderr
 
 
+@pytest.mark.slow
 def test_a_sweep_loads_its_model_once_resumes_and_is_known_to_dvc_and_mlflow(workspace):
     workspace.set(
         arms={"sc": {"samples": 3}},

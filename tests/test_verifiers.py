@@ -151,7 +151,7 @@ def test_best_of_n_pays_for_its_verifier_on_an_axis_that_shows_it(workspace):
     stopped = row(summary, "sc/cges_reward@8")
     assert stopped["verification_prompt_tokens"] == pytest.approx(50 * stopped["model_calls"])
     assert stopped["model_calls"] < 16
-    assert "give this figure again" in tallybench("audit", "sc/best_reward", "--question", "q0")
+    assert "worked out again" in tallybench("audit", "sc/best_reward", "--question", "q0")
     assert tallybench("plan", "--json")["new"]["model_calls"] == 0
     assert "rater.py" in tallybench("audit", "sc/best_reward")
 
