@@ -35,9 +35,7 @@ def test_a_run_of_format_2_is_shown_audited_and_exported(workspace):
     assert {key: shown[key] for key in stored} == stored
     assert "stale" not in shown
     for figure in ("sc@3", "sc/lead", "stepback", "stepback/first", "rstar"):
-        assert "worked out again" in tallybench(
-            "audit", figure, "--reparse", "--question", "q0"
-        )
+        assert "worked out again" in tallybench("audit", figure, "--reparse", "--question", "q0")
     again = tallybench("rescore", "--json")["rows"]
     for now, then in zip(again, stored["rows"], strict=True):
         assert (now["arm"], now["accuracy_as_drawn"]) == (then["arm"], then["accuracy"])
