@@ -18,10 +18,12 @@ from random import Random
 
 import psutil
 import pytest
+from dvc.repo import Repo
 from scripted import ScriptedEngine
 from scripted_server import ScriptedServer, Serving
 from workspaces import FROZEN, RESULTS, command, environment, tallybench, write_questions
 
+from tallybench import dvc_lock
 from tallybench.calls.claims import Claims
 from tallybench.store.run import RunFolder
 from tallybench.types import TallyError
@@ -63,13 +65,17 @@ def marked(mark):
 def kill_a_run(how, whole_group, has_come, delay):
     """Signals `dvc repro` a while after a moment has come. True if it was still running."""
     mark = uuid.uuid4().hex
-    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "process_group": 0}
-    env = environment() | {"TEST_MARK": mark}
-    with subprocess.Popen(["dvc", "repro"], env=env, **options) as dvc:
+    env, log = environment() | {"TEST_MARK": mark}, Path("../dvc.log")
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            ["dvc", "repro"], env=env, stdout=output, stderr=output, process_group=0
+        ) as dvc,
+    ):
         while dvc.poll() is None and not has_come():
             time.sleep(0.005)
         time.sleep(delay)
-        assert dvc.poll() in (None, 0)
+        assert dvc.poll() in (None, 0), log.read_text()
         if landed := dvc.returncode is None:
             (os.killpg if whole_group else os.kill)(dvc.pid, how)
     deadline = time.monotonic() + 30
@@ -206,11 +212,31 @@ def test_a_call_that_a_killed_run_had_claimed_is_taken_over(tmp_path):
         assert asyncio.run(take_over(other)) == -signal.SIGKILL
 
 
-def test_dvc_starts_after_a_kill_that_emptied_its_lock_file(workspace):
+def test_dvc_starts_after_a_kill_that_emptied_its_lock_files(workspace):
     command("dvc", "repro", "settings")
     Path(".dvc/tmp/rwlock").write_text("")
+    Path("dvc.lock").write_text("")
     command("dvc", "repro", "slice")
     assert FROZEN.questions.exists()
+
+
+def test_a_lock_file_that_a_live_dvc_is_writing_is_left_alone(workspace):
+    command("dvc", "repro", "settings")
+    Path("dvc.lock").write_text("")
+    with Repo() as repository, repository.lock:
+        dvc_lock.repair()
+    assert Path("dvc.lock").exists()
+
+
+def test_a_stage_ends_if_dvc_died_while_it_was_starting():
+    stage = "import time; from tallybench.processes import end_with_dvc; time.sleep(0.5)\n"
+    stage += "print('started', flush=True); end_with_dvc(); time.sleep(5); print('ran on')"
+    dvc = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {stage!r}])"
+    env = os.environ | {"DVC_STAGE": "generate"}
+    done = subprocess.run(
+        [sys.executable, "-c", dvc], env=env, process_group=0, capture_output=True, text=True
+    )
+    assert done.stdout == "started\n"
 
 
 def test_a_downloaded_model_is_found_with_no_network(workspace, smollm, monkeypatch):

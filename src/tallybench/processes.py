@@ -127,6 +127,12 @@ def end_with(pid: int) -> None:
 
 def end_with_dvc() -> None:
     """A killed DVC leaves its stage running, where it would hold the GPU against the rerun."""
-    if "DVC_STAGE" in os.environ and (parent := psutil.Process().parent()):
-        through_shell = parent.name().endswith("sh") and "-c" in parent.cmdline()
-        end_with(parent.ppid() if through_shell else parent.pid)
+    if "DVC_STAGE" not in os.environ or not (parent := psutil.Process().parent()):
+        return
+    through_shell = parent.name().endswith("sh") and "-c" in parent.cmdline()
+    dvc = parent.ppid() if through_shell else parent.pid
+    # A stage is in DVC's process group, unless a launcher such as `srun` gave it its own. A parent
+    # in any other group has adopted it, so DVC died while the stage was starting.
+    if os.getpgrp() not in (os.getpgid(dvc), os.getpid(), parent.pid):
+        raise KeyboardInterrupt
+    end_with(dvc)
