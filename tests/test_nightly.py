@@ -279,3 +279,20 @@ def test_a_change_is_named_in_words_and_never_as_two_like_values():
     )
     assert "The parser was edited.\n  The files of the generator changed." in said
     assert "The setting decoding.top_p changed from 0.95 to 0.5." in said
+
+
+def test_a_night_that_cannot_start_replaces_the_last_page(workspace):
+    workspace.set(state="kept", repeats="often")
+    (page := Path("kept/nightly/last/report.html")).parent.mkdir(parents=True)
+    page.write_text("All is well.")
+    with FileLock("kept/nightly/lock"):
+        assert "page" not in run_night(Path("params.yaml"), Path("none"))
+    assert page.read_text() == "All is well."
+
+    assert f"Its page is {page}" in command("tallybench", "nightly", "run", status=1)
+    assert "could not run" in page.read_text()
+    assert "repeats" in page.read_text()
+
+    Path("params.yaml").write_text("[")
+    report = run_night(Path("params.yaml"), Path("none"))
+    assert report["page"] == ".tallybench/nightly/last/report.html"

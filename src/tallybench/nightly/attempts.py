@@ -86,9 +86,9 @@ class Attempts:
 
 
 @contextmanager
-def exclusively(settings: Settings, name: str, make: Attempt) -> Iterator[Attempts]:
+def own_folder(state: Path, name: str) -> Iterator[Path]:
     """The folder holds the last night's files until the next one starts."""
-    folder = settings.state_folder / "nightly" / name
+    folder = state / "nightly" / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder.with_name("lock")).acquire(timeout=0)
@@ -96,4 +96,10 @@ def exclusively(settings: Settings, name: str, make: Attempt) -> Iterator[Attemp
         raise TallyError("Another nightly command is running in this workspace.") from None
     with lock:
         shutil.rmtree(folder, ignore_errors=True)
+        yield folder
+
+
+@contextmanager
+def exclusively(settings: Settings, name: str, make: Attempt) -> Iterator[Attempts]:
+    with own_folder(settings.state_folder, name) as folder:
         yield Attempts(settings, folder, make)

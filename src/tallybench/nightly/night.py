@@ -2,19 +2,21 @@
 
 import os
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tallybench.errors import first_cause
 from tallybench.nightly import record
-from tallybench.nightly.attempts import Attempt, attempt, exclusively
+from tallybench.nightly.attempts import Attempt, attempt, exclusively, own_folder
 from tallybench.nightly.judging import judge_tonight
+from tallybench.project.staleness import PARAMS
 from tallybench.report.night_page import write_night_page
 from tallybench.report.nights import night_lines
-from tallybench.settings import load_settings
+from tallybench.settings import load_settings, state_folder_in
 from tallybench.store.formats import write_record
+from tallybench.store.run import RunFolder
 from tallybench.types import TallyError
 
 
@@ -41,21 +43,34 @@ def _announced(report: dict[str, Any]) -> dict[str, Any]:
     return report
 
 
+def _write_down(report: dict[str, Any], runs: Sequence[RunFolder], folder: Path) -> None:
+    with _noting_errors(report):
+        write_night_page(report, runs, page := folder / "report.html")
+        report["page"] = os.path.relpath(page)
+    write_record(folder / "report.json", report)
+
+
+def _never_started(report: dict[str, Any], params: Path) -> dict[str, Any]:
+    """It still gets a page, or the last night's would go on saying that all is well."""
+    if params.is_file():
+        with suppress(TallyError, OSError), own_folder(state_folder_in(params), "last") as folder:
+            _write_down(report, [], folder)
+    return _announced(report)
+
+
 def run_night(params: Path, starter: Path, make: Attempt = attempt) -> dict[str, Any]:
     """Never raises: whatever goes wrong, somebody has to hear of it."""
-    report = _blank_report()
-    with _noting_errors(report), exclusively(load_settings(params), "last", make) as attempts:
+    with _noting_errors(report := _blank_report()):
+        settings = load_settings(params)
+    if report["errors"]:
+        return _never_started(report, params)
+    with _noting_errors(report), exclusively(settings, "last", make) as attempts:
         with _noting_errors(report):
             report |= judge_tonight(attempts, starter)
+        runs = [run.folder for run in attempts.runs]
         with _noting_errors(report):
-            record.log_night(
-                report, [run.folder for run in attempts.runs], attempts.settings.state_folder
-            )
-        with _noting_errors(report):
-            page = attempts.folder / "report.html"
-            write_night_page(report, [run.folder for run in attempts.runs], page)
-            report["page"] = os.path.relpath(page)
-        write_record(attempts.folder / "report.json", report)
+            record.log_night(report, runs, settings.state_folder)
+        _write_down(report, runs, attempts.folder)
     return _announced(report)
 
 
@@ -63,4 +78,4 @@ def report_of(flow: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """Also when the flow never starts, as with bad settings or a Prefect server that is down."""
     with _noting_errors(report := _blank_report()):
         return flow()
-    return _announced(report)
+    return _never_started(report, PARAMS)

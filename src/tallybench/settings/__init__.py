@@ -2,7 +2,7 @@
 
 from tallybench.settings.data import DATA_NAMES, Columns, Data, check_kind_name
 from tallybench.settings.judging import Guards, Nightly, Prices, TokenPrices, Verdicts
-from tallybench.settings.loading import as_taken, load_settings, read_settings
+from tallybench.settings.loading import as_taken, load_settings, read_settings, state_folder_in
 from tallybench.settings.models import (
     UNNAMED,
     Decoding,
@@ -38,5 +38,6 @@ __all__ = [
     "load_settings",
     "own_or_shipped",
     "read_settings",
+    "state_folder_in",
     "user_path",
 ]

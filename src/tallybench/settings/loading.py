@@ -1,10 +1,11 @@
 """Read params.yaml, and settle what one setting implies for another."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from tallybench.files import read_yaml
 from tallybench.settings.data import Data
-from tallybench.settings.paths import user_path
+from tallybench.settings.paths import in_workspace, user_path
 from tallybench.settings.whole import Settings
 from tallybench.types import TallyError
 from tallybench.validation import validate
@@ -19,6 +20,16 @@ def read_settings(path: Path) -> Settings:
 
 def load_settings(path: Path = Path("params.yaml")) -> Settings:
     return as_taken(read_settings(path), str(path))
+
+
+def state_folder_in(path: Path) -> Path:
+    """Even if the other settings are invalid. A file that cannot be read gives the default."""
+    state = Settings.model_fields["state"].default
+    with suppress(TallyError):
+        match read_yaml(path):
+            case {"state": str(written)}:
+                state = written
+    return in_workspace(state)
 
 
 def as_taken(settings: Settings, path: str) -> Settings:
