@@ -80,6 +80,7 @@ def test_the_version_is_printed():
     assert tallybench("--version").startswith("tallybench 0.")
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs(tmp_path):
     notebook = nbformat.read(NOTEBOOK, 4)
     NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()

@@ -31,6 +31,7 @@ def test_the_wheel_holds_all_the_source_and_the_licence(wheel):
     assert any(name.endswith("/LICENSE") for name in packed)
 
 
+@pytest.mark.slow
 def test_dvc_repro_from_the_wheel_alone(wheel, smollm, tmp_path, monkeypatch):
     # A new environment, so that a dependency that only the tests bring in would be missed.
     clean, newest = tmp_path / "env" / "bin", shipped.pyproject()["tool"]["uv"]["exclude-newer"]
